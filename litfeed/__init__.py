@@ -1,0 +1,1 @@
+"""PyTorch Lightning DataModules for language-model work."""

@@ -1,0 +1,35 @@
+"""The one error that bad data or settings raise."""
+
+import re
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+class DataError(ValueError):
+    """Data, or a setting about it, that cannot be used. The message gives the place, the cause and the remedy."""
+
+    def __init__(self, message: str) -> None:
+        # Messages quote users' data and end up in terminals, where an escape code would be obeyed.
+        super().__init__(printable(message))
+
+
+def printable(text: str) -> str:
+    """The text with its control characters, line feeds apart, written out as escapes."""
+    return _CONTROL_CHARACTERS.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
+
+
+def excerpt(value: object, width: int = 60) -> str:
+    """A value as an error message quotes it."""
+    text = f'"{value}"' if isinstance(value, str) else repr(value)
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def check_choice(option: str, value: object, *choices: object) -> None:
+    if value not in choices:
+        raise DataError(f"{option} is {excerpt(value)}; expected one of {', '.join(map(excerpt, choices))}.")
+
+
+def check_count(option: str, value: object, least: int = 1) -> None:
+    """Refuse anything but None or a whole number from `least` up."""
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int) or value < least):
+        raise DataError(f"{option} is {excerpt(value)}; expected a whole number of at least {least}.")

@@ -1,0 +1,78 @@
+"""What every kind of source comes down to: parts, read as chunks, parsed into rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+Row = dict[Any, Any]
+
+CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a task tells the readers. It is part of the cache key."""
+
+    names: tuple[str, ...] = ()
+    """Lower-case column names that the task knows, by which a header is told from a title above it."""
+    headerless: bool = False
+    """A table's first line is data, and its rows are keyed by position: 0, 1, 2."""
+    documents: Literal["file", "line", "paragraph"] = "file"
+    """What makes one row of a text file."""
+    fragments: bool = False
+    """A text file that is one document may arrive as several rows, each holding a `Fragment`."""
+
+
+class Fragment(str):
+    """A stretch of a document that is too large to hold at once, cut where a new word starts."""
+
+    document: str
+    """The same for all fragments of one document."""
+    before: str
+    """The last words of the previous fragment, so that this one is tokenized in context. Empty for the first."""
+    last: bool
+
+
+@dataclass
+class Rows:
+    """Parsed rows of one file. A row that could not be parsed keeps its place, as `{}`, and has a fault."""
+
+    file: str
+    rows: list[Row]
+    lines: Sequence[int]
+    """Where each row starts, from 1."""
+    unit: Literal["line", "row"] = "line"
+    """What `lines` counts; data that has no lines is counted in rows."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """Position in `rows` → why that row is bad, without its place."""
+    size: int = 0
+    """About how many bytes of text the rows hold."""
+
+    def parse(self) -> "Rows":
+        return self
+
+
+class Chunk(Protocol):
+    """About `CHUNK_BYTES` of a part. It is cheap to cut and can be pickled, so that a worker does the parsing."""
+
+    size: int
+
+    def parse(self) -> Rows: ...
+
+
+class Part(ABC):
+    """A file, or whatever else is read from start to end. Equal digests mean equal rows."""
+
+    name: str
+    digest: str
+    """A hash of the content and of every setting of the source that changes the rows. Never of the location."""
+    size: int | None
+    """The sum of its chunks' sizes, roughly, where that is known before reading."""
+
+    @abstractmethod
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        """The same chunks on every call. A fault that spoils more than a row is a `DataError`."""
+
+    def check_unchanged(self) -> None:  # noqa: B027
+        """Raise a `DataError` if the content is no longer the one that `digest` stands for."""
