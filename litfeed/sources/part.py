@@ -48,6 +48,8 @@ class Rows:
     """Position in `rows` → why that row is bad, without its place."""
     size: int = 0
     """About how many bytes of text the rows hold."""
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    """Column → the names that its numbers stand for, where the data declares them."""
 
     def parse(self) -> "Rows":
         return self
@@ -69,6 +71,8 @@ class Part(ABC):
     """A hash of the content and of every setting of the source that changes the rows. Never of the location."""
     size: int | None
     """The sum of its chunks' sizes, roughly, where that is known before reading."""
+    endless: bool = False
+    """It is a stream, which may never end."""
 
     @abstractmethod
     def chunks(self, reading: Reading) -> Iterator[Chunk]:

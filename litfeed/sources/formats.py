@@ -1,0 +1,51 @@
+"""The table of formats. A new format is a `Reader` and a line here."""
+
+from pathlib import PurePosixPath
+
+from litfeed.errors import DataError
+from litfeed.sources.arrow import read_arrow, read_parquet
+from litfeed.sources.file import Reader
+from litfeed.sources.json_values import read_json
+from litfeed.sources.tables import read_csv, read_tsv, read_unquoted_tsv
+from litfeed.sources.text import read_text
+
+# Each key is a value for `format` and also a file suffix.
+FORMATS: dict[str, Reader] = {
+    "json": read_json,
+    "jsonl": read_json,
+    "ndjson": read_json,
+    "csv": read_csv,
+    "tsv": read_tsv,
+    "unquoted_tsv": read_unquoted_tsv,
+    "text": read_text,
+    "txt": read_text,
+    "md": read_text,
+    "parquet": read_parquet,
+    "arrow": read_arrow,
+    "feather": read_arrow,
+}
+
+
+def split_name(name: str) -> tuple[str, str, str | None]:
+    """`data/a.jsonl.gz` → ("data/a", "jsonl", "gzip")."""
+    compression = None
+    suffix = PurePosixPath(name).suffix
+    if suffix and suffix[1:].lower() not in FORMATS:
+        from fsspec.core import get_compression
+
+        if compression := get_compression(name, "infer"):
+            name = name.removesuffix(suffix)
+            suffix = PurePosixPath(name).suffix
+    return name.removesuffix(suffix), suffix[1:].lower(), compression
+
+
+def reader_of(name: str) -> Reader | None:
+    return FORMATS.get(split_name(name)[1])
+
+
+def how_to_read(name: str, format: str | None) -> tuple[Reader, str | None]:
+    """A file's reader and its compression."""
+    _, suffix, compression = split_name(name)
+    if (reader := FORMATS.get(format or suffix)) is None:
+        raise DataError(f"{name}: the name does not tell the format. Set `format` to one of {', '.join(FORMATS)}.")
+    return reader, compression

@@ -1,0 +1,207 @@
+"""What a user names as data, and the way from that name to parts."""
+
+import difflib
+import inspect
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from litfeed.errors import DataError, check_choice, check_count, excerpt
+from litfeed.sources.file import reading_errors
+from litfeed.sources.folders import splits_named
+from litfeed.sources.formats import FORMATS, reader_of, split_name
+from litfeed.sources.hub import HubDataset
+from litfeed.sources.inline import InlineRows
+from litfeed.sources.local import local_parts
+from litfeed.sources.part import Part
+from litfeed.sources.selection import parse_split, select
+
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_FILE_SUFFIX = re.compile(r"\.(gz|zst|zip|bz2|xz|tar|tgz|xlsx?|conll|ya?ml|xml|dat|pkl)$", re.IGNORECASE)
+
+
+class Source:
+    """Where rows come from, and which of them are wanted.
+
+    Args:
+        path: A file, folder, glob, URL or Hub id, a `datasets` object, or a list of rows.
+        name: The config of a Hub dataset.
+        data_files: Files or patterns within a folder or Hub dataset: one, a list, or those of each split.
+        split: The split to read, or slices of splits: "test", "train[:1000]", "train[10%:20%]+validation".
+        revision: The branch, tag or commit of a Hub dataset.
+        format: How to read files whose names do not tell.
+        encoding: The encoding of text files, if not UTF-8.
+        columns: The task's field → the data's column: a name, a dotted path, or a position in a file with no header.
+        transform: Row → row, rows or None, before encoding; a callable or its import path.
+        limit: Read no more than this many rows of each split.
+        weight: This source's share of a mixture.
+    """
+
+    def __init__(
+        self,
+        path: Any,
+        *,
+        name: str | None = None,
+        data_files: str | list[str] | dict[str, str | list[str]] | None = None,
+        split: str | None = None,
+        revision: str | int | None = None,
+        format: str | None = None,
+        encoding: str | None = None,
+        columns: dict[str, int | str] | None = None,
+        transform: str | Callable[..., Any] | None = None,
+        limit: int | None = None,
+        weight: float | None = None,
+    ) -> None:
+        if not (isinstance(path, str | os.PathLike | list | tuple) or _is_dataset(path)) or path == "":
+            raise DataError(
+                f"path is {excerpt(path)}; expected a path, URL, Hub id, `datasets` object or list of rows."
+            )
+        if split is not None:
+            parse_split(split)
+        if format is not None:
+            check_choice("format", format, *FORMATS)
+        if encoding is not None:
+            _check_encoding(encoding)
+        if columns is not None and not isinstance(columns, Mapping):
+            raise DataError(f'columns is {excerpt(columns)}; expected a mapping such as {{"text": "body"}}.')
+        check_count("limit", limit)
+        if weight is not None and not (isinstance(weight, int | float) and 0 < weight < math.inf):
+            raise DataError(f"weight is {excerpt(weight)}; expected a number above 0.")
+        self.path, self.name, self.data_files, self.split = path, name, _as_patterns(data_files), split
+        self.revision = None if revision is None else str(revision)
+        self.format, self.encoding, self.limit = format, encoding, limit
+        self.columns, self.transform, self.weight = columns, transform, weight
+
+    def __repr__(self) -> str:
+        path = self._location or (self.label if _is_dataset(self.path) else f"{len(self.path)} rows")
+        options = [f"{key}={value!r}" for key in _OPTIONS[1:] if (value := getattr(self, key)) is not None]
+        return f"Source({', '.join([repr(path) if self._location else f'<{path}>', *options])})"
+
+    @property
+    def label(self) -> str:
+        """A short name for logs and metrics."""
+        if not (location := self._location):
+            return (
+                (getattr(getattr(self.path, "info", None), "dataset_name", None) or "dataset")
+                if _is_dataset(self.path)
+                else "inline"
+            )
+        if self._on_hub:
+            return location
+        steps = [step for step in location.partition("?")[0].split("/") if step.strip(".") and "*" not in step]
+        return split_name(steps[-1].rpartition("@")[2])[0] if steps else location
+
+    def parts(self, memo: Path, *, refresh: bool) -> dict[str, list[Part]]:
+        """The parts of "train", "validation" and "test", as far as the source has them.
+
+        File hashes and answers from the network are kept in `memo`. Without `refresh`, a kept answer is not checked.
+        """
+        with reading_errors(self.label):
+            splits = self._own_splits(memo, refresh)
+        if self.split is not None and list(splits) == ["train"] and not self._on_hub:
+            # test.jsonl answers to "test" as well, as does the test split of a dataset that was loaded before.
+            own_name = self.label if self._location else str(getattr(self.path, "split", ""))
+            splits |= dict.fromkeys(splits_named(own_name), splits["train"])
+        return select(self.label, splits, self.split, self.limit)
+
+    def _own_splits(self, memo: Path, refresh: bool) -> dict[str, list[Part]]:
+        location = self._location
+        if self._on_hub:
+            hub = HubDataset(location, self.name, self.data_files, self.revision)
+            partly = self.limit is not None or "[" in (self.split or "")
+            return hub.parts(self.format, self.encoding, memo, refresh=refresh, stream=partly)
+        for option in ("name", "revision", *(() if location else ("data_files", "format", "encoding"))):
+            if getattr(self, option) is not None:
+                raise DataError(f"`{option}` has no meaning for {self.label}, which is no Hub dataset. Leave it out.")
+        if "://" in location:
+            from litfeed.sources.remote import remote_parts
+
+            return remote_parts(location, self.data_files, self.format, self.encoding, memo, refresh=refresh)
+        if location:
+            return local_parts(str(Path(location).expanduser()), self.data_files, self.format, self.encoding, memo)
+        if _is_dataset(self.path):
+            from litfeed.sources.objects import object_parts
+
+            return object_parts(self.label, self.path, memo, refresh=refresh)
+        return {"train": [InlineRows(self.label, self.path)]}
+
+    @property
+    def _location(self) -> str:
+        return os.fspath(self.path) if isinstance(self.path, str | os.PathLike) else ""
+
+    @property
+    def _on_hub(self) -> bool:
+        """Whatever looks like a file, or starts in a folder that is here, is a local path, even a mistyped one."""
+        if not isinstance(self.path, str) or not _HUB_ID.fullmatch(self.path) or os.path.lexists(self.path):
+            return False
+        if reader_of(self.path) or _FILE_SUFFIX.search(self.path):
+            return False
+        return bool(self.name or self.revision) or not os.path.lexists(self.path.partition("/")[0])
+
+
+_OPTIONS = list(inspect.signature(Source).parameters)
+
+
+def as_sources(value: Any) -> list[Source]:
+    """The sources that a DataModule's `source` stands for: none, one, or the several of a mixture."""
+    if value is None:
+        return []
+    if not isinstance(value, list | tuple):
+        return [_as_source(value)]
+    is_row = [isinstance(item, Mapping) and not _is_dataset(item) and not _has_settings(item) for item in value]
+    if any(is_row) and all(isinstance(item, Mapping) and not _is_dataset(item) for item in value):
+        if not any(set(item) <= set(_OPTIONS) and "path" in item for item in value):
+            return [Source(value)]
+    return [_as_source(item) for item in value]
+
+
+def _has_settings(item: Mapping[Any, Any]) -> bool:
+    """Whether a mapping is the YAML form of a `Source`, perhaps misspelt, and not a row that has a `path` column."""
+    return "path" in item and all(key in _OPTIONS or _closest_option(key) for key in item)
+
+
+def _as_source(value: Any) -> Source:
+    if isinstance(value, Source):
+        return value
+    if not isinstance(value, Mapping) or _is_dataset(value):
+        return Source(value)
+    for key in value:
+        if key not in _OPTIONS:
+            advice = (
+                f'Did you mean "{match}"?' if (match := _closest_option(key)) else f"It takes {', '.join(_OPTIONS)}."
+            )
+            raise DataError(f"A source has no setting {excerpt(key)}. {advice}")
+    if "path" not in value:
+        raise DataError(f"The source {excerpt(value)} has no `path`. Add the file, folder, URL or Hub id.")
+    return Source(**value)
+
+
+def _closest_option(key: object) -> str | None:
+    return next(iter(difflib.get_close_matches(str(key), _OPTIONS, cutoff=0.75)), None)
+
+
+def _is_dataset(value: object) -> bool:
+    module = sys.modules.get("datasets")  # whoever holds such an object has imported it
+    kinds = ("Dataset", "DatasetDict", "IterableDataset", "IterableDatasetDict")
+    return isinstance(value, tuple(getattr(module, kind) for kind in kinds if hasattr(module, kind)))
+
+
+def _as_patterns(value: Any) -> Any:
+    if value is None or isinstance(value, str | os.PathLike):
+        return value and os.fspath(value)
+    if isinstance(value, Mapping) and value and all(value.values()):
+        return {str(split): _as_patterns(patterns) for split, patterns in value.items()}
+    if isinstance(value, list | tuple) and value and all(isinstance(item, str | os.PathLike) for item in value):
+        return list(map(os.fspath, value))
+    raise DataError(f"data_files is {excerpt(value)}; expected a pattern, a list of them, or those of each split.")
+
+
+def _check_encoding(encoding: str) -> None:
+    try:
+        "a".encode(encoding)
+    except (LookupError, TypeError, ValueError):
+        raise DataError(f'encoding is {excerpt(encoding)}; expected a name such as "latin-1" or "utf-16".') from None
