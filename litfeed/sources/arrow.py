@@ -7,7 +7,7 @@ from typing import Any
 
 from litfeed.sources.file import File, reading_errors
 from litfeed.sources.part import CHUNK_BYTES, Reading, Rows
-from litfeed.sources.rows import MAX_ROW_BYTES, TOO_LARGE, Fault, add_row
+from litfeed.sources.rows import MAX_DEPTH, MAX_ROW_BYTES, TOO_DEEP, TOO_LARGE, Fault, add_row, too_deep
 
 Restore = Callable[[Any], Any]
 
@@ -99,7 +99,7 @@ def row_restorer(schema: Any) -> Restore:
                 if row.get(name) is not None:
                     row[name] = restore(row[name])
             except (ValueError, RecursionError) as error:
-                return Fault(f'column "{name}" is typed as JSON but does not hold any ({error})')
+                return Fault(f'column "{name}" holds JSON that cannot be used ({error})')
         return row
 
     return restore_row
@@ -110,7 +110,7 @@ def _restorer(kind: Any) -> Restore | None:
     import pyarrow as pa
 
     if isinstance(kind, pa.JsonType):
-        return json.loads
+        return _decode_json
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         inner = _restorer(kind.value_type)
         return inner and (lambda items: [None if item is None else inner(item) for item in items])
@@ -120,6 +120,13 @@ def _restorer(kind: Any) -> Restore | None:
             key: fields[key](value) if key in fields else value for key, value in struct.items() if value is not None
         }
     return None
+
+
+def _decode_json(text: str) -> Any:
+    value = json.loads(text)
+    if text.count("{") + text.count("[") >= MAX_DEPTH and too_deep({"": value}):
+        raise ValueError(TOO_DEEP)
+    return value
 
 
 def _pieces(batch: Any) -> Iterator[Any]:

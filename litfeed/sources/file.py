@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import shutil
 import tempfile
 import zipfile
@@ -17,6 +18,8 @@ from litfeed.sources.part import CHUNK_BYTES, Chunk, Part, Reading
 from litfeed.sources.rows import MAX_ROW_BYTES, TOO_LARGE
 
 Reader = Callable[["File", Reading], Iterator[Chunk]]
+
+_WEB_ADDRESS = re.compile(r"(?P<scheme>https?://)([^/]*@)?(?P<rest>[^?#]*)")
 
 
 class File(Part):
@@ -117,18 +120,28 @@ def reading_errors(name: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise DataError(
-            f"{name} could not be read ({type(error).__name__}: {str(error).strip()[:300]}). "
+            f"{name} could not be read ({describe(error)}). "
             "Check that it can be reached, is complete and is in the format that its name or `format` says."
         ) from error
 
 
+def describe(error: BaseException) -> str:
+    message = re.sub(r"https?://[^\s'\"]+", lambda found: public(found[0]), str(error).strip())
+    return f"{type(error).__name__}: {message[:300]}"
+
+
+def public(location: str) -> str:
+    """A location as messages show it: a web address loses the password or signature that it may hold."""
+    found = _WEB_ADDRESS.match(location)
+    return found["scheme"] + found["rest"] if found else location
+
+
 def undecodable(name: str, first_line: int, error: UnicodeDecodeError) -> DataError:
-    line = first_line + error.object[: error.start].decode(
-        error.encoding.replace("charmap", "latin-1"), "replace"
-    ).count("\n")
+    wide = error.encoding.startswith("utf")  # in UTF-16 and -32, a byte 0x0a need not be a line feed
+    line = first_line + error.object[: error.start].decode(error.encoding if wide else "latin-1", "replace").count("\n")
     return DataError(
-        f"{name}, line {line}: byte 0x{error.object[error.start]:02x} is not valid in the encoding used "
-        f'({error.encoding}). Set `encoding` to the one the file was saved in, such as "cp1252", "latin-1" or "utf-16".'
+        f"{name}, line {line}: byte 0x{error.object[error.start]:02x} cannot be decoded as {error.encoding}. "
+        'Set `encoding` to the one the file was saved in, such as "cp1252", "latin-1" or "utf-16".'
     )
 
 

@@ -93,7 +93,7 @@ def _data_names(tree: Tree, folder: str, names: list[str], format: str | None) -
     data = names if format else [name for name in names if reader_of(name)]
     if not data:
         found = f"only files such as {excerpt(names[0])}" if names else "no data files"
-        raise DataError(f"{folder} holds {found}. Name files .{', .'.join(FORMATS)}, or set `format`.")
+        raise DataError(f"{folder} holds {found}. Set `format` to one of {', '.join(FORMATS)}.")
     if others := sorted(set(names).difference(data)):
         log.warning("%s: %d files in no known format are not read, such as %r.", folder, len(others), others[0])
     if not format:

@@ -87,7 +87,7 @@ class HubDataset:
 
         def describe(url: str) -> list[Any]:
             info = files.info(url)
-            return [files.resolve_path(url).path_in_repo, info["blob_id"], info["size"]]
+            return [info["name"].partition(f"@{commit}/")[2], info["blob_id"], info["size"]]
 
         splits = {str(split): list(map(describe, urls)) for split, urls in builder.config.data_files.items()}
         readable = all(reader_of(file) for files in splits.values() for file, _, _ in files)

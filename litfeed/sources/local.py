@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from litfeed.digests import digest, file_digests, hash_file, stamp
-from litfeed.errors import DataError
+from litfeed.errors import DataError, excerpt
 from litfeed.sources.file import File
 from litfeed.sources.folders import DataFiles, find_files
 from litfeed.sources.formats import how_to_read
@@ -58,6 +58,10 @@ class Disk:
             return DataError(f"{path} is a folder, and no file was found there. Name files or a pattern for them.")
         if Path(path).exists():
             return DataError(f"{path} is not a regular file, so it cannot be read twice. Save its content to one.")
+        if " " in path and not Path(path).suffix[1:].isalnum():
+            return DataError(
+                f"{excerpt(path)} does not exist. If it is a text to read, give it as Source([text, ...])."
+            )
         problem = "matches no file" if glob.has_magic(path) else "does not exist"
         return DataError(f"{path} {problem}. {close_matches(path) or f'Check the path; this run is in {Path.cwd()}.'}")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from litfeed.digests import read_record, write_record
 from litfeed.errors import DataError
+from litfeed.sources.file import describe
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +23,7 @@ def remembered(name: str, record: Path, ask: Callable[[Any], Any], *, refresh: b
     except DataError:
         raise
     except Exception as error:
-        cause = f"{type(error).__name__}: {error.__cause__ or error}"[:300]
+        cause = describe(error.__cause__ or error)
         if known is None:
             raise DataError(
                 f"{name} could not be reached ({cause}), and no earlier run left a record of it. "

@@ -11,7 +11,7 @@ import xxhash
 
 from litfeed.digests import digest
 from litfeed.errors import DataError
-from litfeed.sources.file import File, reading_errors
+from litfeed.sources.file import File, public, reading_errors
 from litfeed.sources.folders import DataFiles, find_files
 from litfeed.sources.formats import how_to_read
 from litfeed.sources.memo import remembered
@@ -75,12 +75,12 @@ class Server:
             # Over HTTP, fsspec also says "not found" when there is no connection.
             if error.__cause__ is None or getattr(error.__cause__, "status", None) in (404, 410):
                 raise self.missing(url) from error
-            raise ConnectionError(type(error.__cause__).__name__, getattr(error.__cause__, "status", "")) from None
+            raise
         if version := next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), None):
             # Only S3's tags are hashes. Two files on a web server may well share a tag or a date.
             return [digest(version, info["size"], "" if self.scheme == "s3" else url), info["size"]]
         with self.open(url) as stream:
-            return [hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest(), info["size"]]  # type: ignore[arg-type]
+            return [hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest(), info["size"]]  # type: ignore[call-overload]
 
     def _files(self, found: dict[str, Any]) -> list[str]:
         files = {self.fs.unstrip_protocol(path): info for path, info in found.items() if info["type"] == "file"}
@@ -140,9 +140,3 @@ def remote_parts(
         split: [RemoteFile(file or url, content, size, format, encoding) for file, content, size in files]
         for split, files in remembered(public(url), record, ask, refresh=refresh).items()
     }
-
-
-def public(url: str) -> str:
-    """The URL without the password or signature that it may hold."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if url.startswith("http") else url

@@ -1,5 +1,6 @@
 """Splits by name, slices of them and limits."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping, Sized
 from dataclasses import dataclass, replace
@@ -7,6 +8,8 @@ from dataclasses import dataclass, replace
 from litfeed.digests import digest
 from litfeed.errors import DataError, excerpt
 from litfeed.sources.part import Chunk, Fragment, Part, Reading, Rows
+
+log = logging.getLogger(__name__)
 
 _STANDARD_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -60,6 +63,8 @@ def select(label: str, splits: Mapping[str, list[Part]], split: str | None, limi
         names = {"train": next(iter(splits))}
     if not names:
         raise DataError(f"{label} has the splits {', '.join(splits)}. Pick one with `split`.")
+    if unused := [name for name in splits if name not in names.values()]:
+        log.warning("%s also has %s, which only `split` can select.", label, ", ".join(unused))
     return {standard: _cut(label, [(Term(name), splits[name])], limit) for standard, name in names.items()}
 
 

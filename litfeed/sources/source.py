@@ -1,6 +1,6 @@
 """What a user names as data, and the way from that name to parts."""
 
-import difflib
+import glob
 import inspect
 import math
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from litfeed.errors import DataError, check_choice, check_count, excerpt
-from litfeed.sources.file import reading_errors
+from litfeed.sources.file import public, reading_errors
 from litfeed.sources.folders import splits_named
 from litfeed.sources.formats import FORMATS, reader_of, split_name
 from litfeed.sources.hub import HubDataset
@@ -56,7 +56,7 @@ class Source:
         limit: int | None = None,
         weight: float | None = None,
     ) -> None:
-        if not (isinstance(path, str | os.PathLike | list | tuple) or _is_dataset(path)) or path == "":
+        if not (isinstance(path, str | os.PathLike | list | tuple) or is_dataset(path)) or path == "":
             raise DataError(
                 f"path is {excerpt(path)}; expected a path, URL, Hub id, `datasets` object or list of rows."
             )
@@ -77,23 +77,22 @@ class Source:
         self.columns, self.transform, self.weight = columns, transform, weight
 
     def __repr__(self) -> str:
-        path = self._location or (self.label if _is_dataset(self.path) else f"{len(self.path)} rows")
-        options = [f"{key}={value!r}" for key in _OPTIONS[1:] if (value := getattr(self, key)) is not None]
-        return f"Source({', '.join([repr(path) if self._location else f'<{path}>', *options])})"
+        held = type(self.path).__name__ if is_dataset(self.path) else "rows"
+        path = repr(public(self._location)) if self._location else f"<{held}>"
+        options = [f"{key}={value!r}" for key in OPTIONS[1:] if (value := getattr(self, key)) is not None]
+        return f"Source({', '.join([path, *options])})"
 
     @property
     def label(self) -> str:
         """A short name for logs and metrics."""
+        if is_dataset(self.path):
+            return "dataset"
         if not (location := self._location):
-            return (
-                (getattr(getattr(self.path, "info", None), "dataset_name", None) or "dataset")
-                if _is_dataset(self.path)
-                else "inline"
-            )
+            return "inline"
         if self._on_hub:
             return location
-        steps = [step for step in location.partition("?")[0].split("/") if step.strip(".") and "*" not in step]
-        return split_name(steps[-1].rpartition("@")[2])[0] if steps else location
+        steps = [step for step in public(location).split("/") if step.strip(".") and not glob.has_magic(step)]
+        return split_name(steps[-1])[0] if steps else location
 
     def parts(self, memo: Path, *, refresh: bool) -> dict[str, list[Part]]:
         """The parts of "train", "validation" and "test", as far as the source has them.
@@ -114,20 +113,24 @@ class Source:
             hub = HubDataset(location, self.name, self.data_files, self.revision)
             partly = self.limit is not None or "[" in (self.split or "")
             return hub.parts(self.format, self.encoding, memo, refresh=refresh, stream=partly)
-        for option in ("name", "revision", *(() if location else ("data_files", "format", "encoding"))):
-            if getattr(self, option) is not None:
-                raise DataError(f"`{option}` has no meaning for {self.label}, which is no Hub dataset. Leave it out.")
+        self._refuse("a Hub dataset", "name", "revision")
         if "://" in location:
             from litfeed.sources.remote import remote_parts
 
             return remote_parts(location, self.data_files, self.format, self.encoding, memo, refresh=refresh)
         if location:
             return local_parts(str(Path(location).expanduser()), self.data_files, self.format, self.encoding, memo)
-        if _is_dataset(self.path):
+        self._refuse("files", "data_files", "format", "encoding")
+        if is_dataset(self.path):
             from litfeed.sources.objects import object_parts
 
             return object_parts(self.label, self.path, memo, refresh=refresh)
         return {"train": [InlineRows(self.label, self.path)]}
+
+    def _refuse(self, kind: str, *options: str) -> None:
+        for option in options:
+            if getattr(self, option) is not None:
+                raise DataError(f"`{option}` applies only to {kind}, not to {self!r}. Leave it out.")
 
     @property
     def _location(self) -> str:
@@ -143,48 +146,10 @@ class Source:
         return bool(self.name or self.revision) or not os.path.lexists(self.path.partition("/")[0])
 
 
-_OPTIONS = list(inspect.signature(Source).parameters)
+OPTIONS = list(inspect.signature(Source).parameters)
 
 
-def as_sources(value: Any) -> list[Source]:
-    """The sources that a DataModule's `source` stands for: none, one, or the several of a mixture."""
-    if value is None:
-        return []
-    if not isinstance(value, list | tuple):
-        return [_as_source(value)]
-    is_row = [isinstance(item, Mapping) and not _is_dataset(item) and not _has_settings(item) for item in value]
-    if any(is_row) and all(isinstance(item, Mapping) and not _is_dataset(item) for item in value):
-        if not any(set(item) <= set(_OPTIONS) and "path" in item for item in value):
-            return [Source(value)]
-    return [_as_source(item) for item in value]
-
-
-def _has_settings(item: Mapping[Any, Any]) -> bool:
-    """Whether a mapping is the YAML form of a `Source`, perhaps misspelt, and not a row that has a `path` column."""
-    return "path" in item and all(key in _OPTIONS or _closest_option(key) for key in item)
-
-
-def _as_source(value: Any) -> Source:
-    if isinstance(value, Source):
-        return value
-    if not isinstance(value, Mapping) or _is_dataset(value):
-        return Source(value)
-    for key in value:
-        if key not in _OPTIONS:
-            advice = (
-                f'Did you mean "{match}"?' if (match := _closest_option(key)) else f"It takes {', '.join(_OPTIONS)}."
-            )
-            raise DataError(f"A source has no setting {excerpt(key)}. {advice}")
-    if "path" not in value:
-        raise DataError(f"The source {excerpt(value)} has no `path`. Add the file, folder, URL or Hub id.")
-    return Source(**value)
-
-
-def _closest_option(key: object) -> str | None:
-    return next(iter(difflib.get_close_matches(str(key), _OPTIONS, cutoff=0.75)), None)
-
-
-def _is_dataset(value: object) -> bool:
+def is_dataset(value: object) -> bool:
     module = sys.modules.get("datasets")  # whoever holds such an object has imported it
     kinds = ("Dataset", "DatasetDict", "IterableDataset", "IterableDatasetDict")
     return isinstance(value, tuple(getattr(module, kind) for kind in kinds if hasattr(module, kind)))
