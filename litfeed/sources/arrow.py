@@ -70,6 +70,10 @@ def cut_batches(file: str, batches: Iterable[Any]) -> Iterator[ArrowRows]:
     row = 1
     for batch in batches:
         batch.validate(full=True)  # Arrow trusts offsets, so damaged ones would crash the process
+        # A dictionary would go along whole with every chunk.
+        plain = [f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in batch.schema]
+        if plain != list(batch.schema):
+            batch = batch.cast(pa.schema(plain, batch.schema.metadata))
         for piece in _pieces(batch):
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, piece.schema) as writer:
@@ -130,7 +134,7 @@ def _decode_json(text: str) -> Any:
 
 
 def _pieces(batch: Any) -> Iterator[Any]:
-    """Halves, until they are small. One that stays large ends the halving: its size is a shared dictionary's."""
+    """Halves, until they are small. One that stays large ends the halving: its size is a nested dictionary's."""
     half = len(batch) // 2
     if half and batch.nbytes > 2 * CHUNK_BYTES and (batch.nbytes > MAX_ROW_BYTES or _shrinks(batch, half)):
         yield from _pieces(batch.slice(0, half))

@@ -99,4 +99,7 @@ def decode_row(text: bytes, file: str, line: int) -> Row | Fault:
 
 
 def malformed(error: json.JSONDecodeError) -> str:
-    return f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})"
+    cause = error.msg.removesuffix(" at")
+    if error.doc.startswith("\r", error.pos - 1):
+        cause = "a line ends in a bare carriage return"
+    return f"not valid JSON ({cause} at column {error.colno})"

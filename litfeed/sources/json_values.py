@@ -19,7 +19,7 @@ from litfeed.sources.rows import MAX_ROW_BYTES, add_row
 _OBJECTS = msgspec.json.Decoder(dict)
 _SPACE = re.compile(rb"\s*")
 _ARRAY_A_LINE = re.compile(rb"\s*\[[^\n]*\][ \t\r]*\n\s*[\[{]")
-_INDENTED_OBJECT = re.compile(rb'\s*\{\s*\n\s*"|\s*\{[^\n]*[,\[{][ \t\r]*\n[ \t]')
+_INDENTED_OBJECT = re.compile(rb'\s*\{\s*\n\s*"|\s*\{[^\n]*(,[ \t\r]*\n[ \t]|[\[{][ \t\r]*\n)')
 _IS_MARK = bytes(code in b'"[]{},' for code in range(256))
 _DEPTH_CHANGE = np.array([(code in b"[{") - (code in b"]}") for code in range(256)], np.int8)
 

@@ -44,15 +44,18 @@ def _judge(records: list[_Record], separator: str, reading: Reading) -> tuple[tu
 
 
 def _header(records: list[_Record], names: tuple[str, ...]) -> _Record:
-    """The first row, unless a later one has more known names and only titles, which fill fewer cells, above it."""
-    best, above = records[0], 0
-    for record in records[: _MAX_TITLE_ROWS + 1]:
-        filled = sum(bool(cell.strip()) for cell in record.cells)
-        known = _known(record.cells, names)
-        if known and above < max(filled, 2) and (known, filled) > (_known(best.cells, names), above):
-            best = record
-        above = max(above, filled)
-    return best
+    """The first row, unless one soon after it has more known names and what is above that one can be a title."""
+    best = 0
+    filled = [[cell for cell in record.cells if cell.strip()] for record in records[: _MAX_TITLE_ROWS + 1]]
+    for index, cells in enumerate(filled):
+        known = _known(cells, names)
+        if (known, len(cells)) <= (_known(filled[best], names), len(filled[best])):
+            continue
+        # One known name may be a value in the data, so the rows above must then be narrower or be lone phrases.
+        titled = all(len(row) < len(cells) or (len(row) == 1 and " " in row[0]) for row in filled[:index])
+        if known > 1 or (known and titled):
+            best = index
+    return records[best]
 
 
 def _known(cells: list[str], names: tuple[str, ...]) -> int:

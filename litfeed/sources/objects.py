@@ -1,5 +1,6 @@
 """`datasets` objects. Their fingerprints follow mtimes and can be stale, so none is trusted alone."""
 
+import io
 import os
 import pickletools
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 import datasets
 import xxhash
+from datasets.utils._dill import Pickler
 
 from litfeed.digests import digest, file_digests, stamp
 from litfeed.sources.arrow import BATCH_ROWS, ArrowRows, class_names, cut_batches, row_restorer
@@ -63,6 +65,14 @@ class Stream(Part):
                 yield rows
 
 
+class _RecipePickler(Pickler):
+    """Pickles code by value, as `datasets` does, but leaves out what differs between passes and between processes."""
+
+    def _batch_setitems(self, items: Any, *rest: Any) -> None:
+        transient = ("_state_dict", "_IterableDataset__hffs_cache")
+        super()._batch_setitems([item for item in items if item[0] not in transient], *rest)
+
+
 def object_parts(label: str, data: Any, memo: Path, *, refresh: bool) -> dict[str, list[Part]]:
     if isinstance(data, dict):
         return {str(split): [_part(f"{label}[{split}]", data[split], memo, refresh)] for split in data}
@@ -79,7 +89,8 @@ def _part(name: str, dataset: Any, memo: Path, refresh: bool) -> Part:
 
 def _stream_digest(name: str, dataset: datasets.IterableDataset, memo: Path, refresh: bool) -> str:
     """A stream cannot be hashed whole: it is known by its code and arguments, the files they name and its head."""
-    recipe = datasets.fingerprint.dumps(dataset)
+    _RecipePickler(buffer := io.BytesIO(), recurse=True).dump(dataset)
+    recipe = buffer.getvalue()
     strings = {value for _, value, _ in pickletools.genops(recipe) if isinstance(value, str)}
     files = sorted(Path(string).absolute() for string in strings if os.path.isfile(string))  # noqa: PTH113
     key = digest(recipe)

@@ -103,6 +103,7 @@ def _by_name(file: str, records: Iterator[Record]) -> Iterator[tuple[int, Row | 
             f"{file}, line {line}: the header has {excerpt(twice[0])} twice. "
             "Rename one, or give positions in `columns` if the file has no header."
         )
+    unnamed = [name for name in names if isinstance(name, int)]
     expected = f"the header on line {line} has {len(names)}: {excerpt(names)}"
     for line, cells in records:
         row: Row | Fault
@@ -114,6 +115,9 @@ def _by_name(file: str, records: Iterator[Record]) -> Iterator[tuple[int, Row | 
             row = Fault("the row repeats the header")
         else:
             row = dict(zip(names, cells, strict=False))
+            for position in unnamed:
+                if not row[position]:  # a separator at the end of each line makes no column
+                    del row[position]
         yield line, row, _size(cells)
 
 

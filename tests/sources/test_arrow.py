@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import datasets
 import pyarrow as pa
@@ -41,7 +43,8 @@ def test_values_come_back_as_they_went_in(read, tmp_path, form):
 
 
 def test_one_large_batch_is_cut_into_small_chunks(parts, tmp_path):
-    table = pa.table({"text": ["x" * 1000] * 8000})
+    texts = pa.array([f"{number:500}" for number in range(8000)])
+    table = pa.table({"text": texts, "kind": texts.dictionary_encode()})
     with pa.ipc.new_file(tmp_path / "a.arrow", table.schema) as writer:
         writer.write_table(table)
     chunks = list(parts(tmp_path / "a.arrow")["train"][0].chunks(None))
@@ -101,3 +104,19 @@ def test_a_stream_changes_with_its_code_and_with_the_end_of_its_file(read, parts
     assert digest(stream) == before != digest(stream.filter(lambda row: row["text"] != "b"))
     write("a.txt", "a\n" * 98 + "b\n")
     assert digest(stream) != before
+
+
+def test_every_rank_and_every_pass_agree_on_a_stream(tmp_path):
+    script = """
+import pathlib, sys, datasets
+from litfeed.sources import Reading, Source
+
+table = datasets.Dataset.from_dict({"text": list("abcdef")})
+stream = table.to_iterable_dataset(2).shuffle(seed=1).map(lambda row: row).take(5)
+for _ in range(2):
+    [part] = Source(stream).parts(pathlib.Path(sys.argv[1]), refresh=True)["train"]
+    list(part.chunks(Reading()))
+    print(part.digest)
+"""
+    printed = [subprocess.check_output([sys.executable, "-c", script, tmp_path / rank]) for rank in "01"]
+    assert len(set(b"".join(printed).split())) == 1

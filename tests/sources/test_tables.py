@@ -25,7 +25,9 @@ FORMS = {
     "all quoted": saved(delimiter="|", quoting=csv.QUOTE_ALL),
     "declared separator": "sep=:\n" + saved(delimiter=":"),
     "blank rows": "\n" + saved([*TABLE[:2], [], ["", ""], *TABLE[2:], []]),
+    "trailing separators": saved([[*row, ""] for row in TABLE]),
     "title": "Support tickets\n\n" + saved(delimiter=";"),
+    "title with a comma": "Tickets, March\n" + saved(),
     "padded title": saved([["Text", ""], ["", ""], *TABLE]),
 }
 
@@ -42,6 +44,7 @@ def test_lines_count_titles_and_breaks_inside_fields(read, write):
 
 def test_a_known_name_in_the_data_does_not_make_a_header(read, write):
     assert len(read(write("a.csv", "body,kind\nhi,chat\nbye,text\n"), KNOWN).rows) == 2
+    assert len(read(write("a.csv", "word\ntext\nbook\n"), KNOWN).rows) == 2
 
 
 def test_one_column_is_not_split_at_punctuation(read, write):
