@@ -29,7 +29,7 @@ def stamp(path: Path) -> list[int]:
 def hash_file(path: Path) -> Any:
     """The hasher after it has read the file, so that more can be added."""
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128)  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128)
 
 
 def file_digests(paths: Sequence[Path], memo: Path) -> list[str]:

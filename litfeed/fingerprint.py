@@ -1,0 +1,120 @@
+"""The identity of users' code and settings, the same in every process, for cache keys."""
+
+import dis
+import functools
+import inspect
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from litfeed.digests import digest
+
+_LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def fingerprint(value: Any) -> str:
+    """A hash that changes with the value's code, its settings, and the helpers and constants that the code uses.
+
+    Moving the code or editing its comments changes nothing. Installed libraries count by name alone, except the one
+    that the value itself comes from.
+    """
+    inner = value.func if isinstance(value, functools.partial) else value
+    return digest(_Describer(home=_package(inner)).describe(value))
+
+
+def _package(value: Any) -> str:
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return str(name).partition(".")[0]
+
+
+class _Describer:
+    def __init__(self, home: str) -> None:
+        self.home = home
+        self.seen: dict[int, Any] = {}
+
+    def describe(self, value: Any) -> Any:
+        if value is None or isinstance(value, bool | int | float | complex | str | Enum | PurePath | range):
+            return repr(value)
+        if isinstance(value, bytes):
+            return value
+        if isinstance(value, tuple):
+            return [self.describe(item) for item in value]
+        if isinstance(value, set | frozenset):
+            return sorted(digest(self.describe(item)) for item in value)
+        if isinstance(value, re.Pattern):
+            return [value.pattern, value.flags]
+        if id(value) in self.seen:
+            return "seen"
+        self.seen[id(value)] = value  # held, so that no later value takes its id
+        return self._describe_object(value)
+
+    def _describe_object(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return self.describe(tuple(value))
+        if isinstance(value, Mapping):
+            return self.describe(tuple(value.items()))
+        if isinstance(value, CodeType):
+            return [value.co_code, value.co_names, value.co_varnames, self.describe(value.co_consts)]
+        if isinstance(value, functools.partial):
+            return self.describe((value.func, value.args, value.keywords))
+        if isinstance(value, MethodType):
+            return self.describe((value.__func__, value.__self__))
+        if isinstance(value, property):
+            return self.describe(value.fget)
+        if isinstance(value, functools.cached_property):
+            return self.describe(value.func)
+        if isinstance(value, FunctionType) and self._is_users(value):
+            return self._describe_function(value)
+        if isinstance(value, type) and self._is_users(value):
+            members = {name: member for name, member in vars(value).items() if _is_behaviour(name)}
+            return self.describe((value.__bases__, members))
+        if (wrapped := inspect.getattr_static(value, "__wrapped__", None)) is not None:
+            return self.describe(getattr(value, "__wrapped__", wrapped))
+        if isinstance(value, ModuleType | type) or inspect.isroutine(value):
+            owner = getattr(value, "__self__", None)  # "…".format and the like
+            name = getattr(value, "__qualname__", None) or getattr(value, "__name__", "")
+            return [_package(value), name, self.describe(None if isinstance(owner, ModuleType) else owner)]
+        return [self.describe(type(value)), self.describe(self._state(value))]
+
+    def _describe_function(self, function: FunctionType) -> Any:
+        names = sorted(set(_names(function.__code__, "LOAD_GLOBAL", "LOAD_NAME")))
+        used = [function.__globals__[name] for name in names if name in function.__globals__]
+        used += [cell.cell_contents for cell in function.__closure__ or ()]
+        attributes = sorted(set(_names(function.__code__, "LOAD_ATTR", "LOAD_METHOD")))
+        modules = [module for module in used if isinstance(module, ModuleType) and self._is_users(module)]
+        used += [vars(module)[name] for module in modules for name in attributes if name in vars(module)]
+        return self.describe((function.__code__, function.__defaults__, function.__kwdefaults__, tuple(used)))
+
+    def _state(self, value: Any) -> Any:
+        if hasattr(value, "__dict__") and (self._is_users(type(value)) or _package(type(value)) == "litfeed"):
+            return vars(value)
+        if hasattr(value, "backend_tokenizer"):  # its other state changes as it is used
+            return [sorted(value.get_vocab().items()), value.chat_template]
+        try:
+            reduced = value.__reduce_ex__(2)
+        except TypeError:  # locks, open files: nothing about them is a setting
+            return None
+        return reduced if isinstance(reduced, str) else [*reduced[1:3], *(list(more or ()) for more in reduced[3:5])]
+
+    def _is_users(self, value: Any) -> bool:
+        package = _package(value)
+        if package == "litfeed" or package in sys.stdlib_module_names:
+            return False
+        file = getattr(sys.modules.get(package), "__file__", None) or ""
+        return package in (self.home, "__main__") or not file.startswith(_LIBRARY_FOLDERS)
+
+
+def _names(code: CodeType, *operations: str) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname in operations)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant, *operations)
+
+
+def _is_behaviour(name: str) -> bool:
+    return name in ("__init__", "__post_init__", "__call__") or not name.startswith(("__", "_abc_"))

@@ -1,0 +1,184 @@
+"""A user's tokenizer, and the quickest way to get exactly its ids."""
+
+import copy
+import os
+from concurrent.futures import Future
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import transformers
+
+from litfeed.digests import digest
+from litfeed.errors import DataError
+from litfeed.ragged import Ragged
+from litfeed.tokenization import quick
+
+# Below this many characters the tokenizer itself is done before a quicker library has loaded.
+_WORTH_LOADING = 200_000
+_CHECKED_CHARACTERS = 1_000
+_NO_LIMIT = 10**9
+_PROBES = ["Hello, wörld! It's 12345.\n\n  x\t", " 你好 🙂 e\u0301\r\n", ""]
+# A private-use character: no vocabulary merges it with what follows.
+_ANCHOR = "\uf8f0"
+
+
+class EngineMismatch(Exception):
+    """The quick library gave other ids than the tokenizer, so nothing that it has encoded can be kept."""
+
+
+class Engine:
+    """Wraps a tokenizer or processor, given as an object, a name or a folder. The object is never changed."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        if isinstance(tokenizer, str | os.PathLike):
+            tokenizer = _load(os.fspath(tokenizer))
+        self.processor = tokenizer if isinstance(tokenizer, transformers.ProcessorMixin) else None
+        self.tokenizer = getattr(self.processor, "tokenizer", tokenizer)
+        if not isinstance(self.tokenizer, transformers.PreTrainedTokenizerBase):
+            raise DataError(
+                f"tokenizer is a {type(tokenizer).__name__}; expected a model name, a folder, "
+                "or a transformers tokenizer or processor."
+            )
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        if backend is not None and (backend.truncation or backend.padding):  # left there by the user's last call
+            self.tokenizer = copy.deepcopy(self.tokenizer)
+            backend = self.tokenizer.backend_tokenizer
+            backend.no_truncation()
+            backend.no_padding()
+        self.definition: str | None = None if backend is None else backend.to_str()
+        self.trusts_quick = self.definition is not None and _encodes_plainly(self.tokenizer)
+        self._loading: Future[quick.Encode | None] | None = None
+        self._characters = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_quick"} | {"_loading": None}
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of all that decides the ids. The tokenizer's name is not part of it."""
+        tokenizer = self.tokenizer
+        return digest(
+            self.definition or sorted(tokenizer.get_vocab().items()),
+            tokenizer(_PROBES)["input_ids"],
+            {name: str(token) for name, token in sorted(tokenizer.special_tokens_map.items())},
+            tokenizer.split_special_tokens,
+            (self.processor or tokenizer).chat_template,
+            self.processor and self.processor.to_json_string(),
+        )
+
+    @cached_property
+    def size(self) -> int:
+        """One more than the highest id."""
+        return max(self.tokenizer.vocab_size - 1, *self.tokenizer.added_tokens_decoder, 0) + 1
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint16 if self.size <= 1 << 16 else np.uint32)
+
+    @cached_property
+    def bos_id(self) -> int | None:
+        """The token that the tokenizer puts before a text, if it puts one."""
+        first = self.tokenizer("a", return_special_tokens_mask=True)
+        return first["input_ids"][0] if first["special_tokens_mask"][0] else None
+
+    @cached_property
+    def eos_id(self) -> int:
+        for token_id in (self.tokenizer.eos_token_id, self.tokenizer.sep_token_id):
+            if token_id is not None:
+                return token_id
+        raise DataError("The tokenizer has no EOS token to end a text with. Set its `eos_token`.")
+
+    @cached_property
+    def pad_id(self) -> int:
+        candidates = (self.tokenizer.pad_token_id, self.tokenizer.eos_token_id, 0)
+        return next(token_id for token_id in candidates if token_id is not None)
+
+    @property
+    def limit(self) -> int | None:
+        return int(limit) if (limit := self.tokenizer.model_max_length) < _NO_LIMIT else None
+
+    def expect(self, characters: int) -> None:
+        """Say that this much text is coming, so that a quicker library can load if that pays."""
+        self._characters += characters
+        if self.trusts_quick and self.definition and not self._loading and self._characters >= _WORTH_LOADING:
+            self._loading = quick.load_in_background(self.definition)
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether fastokens is in use. Waits for it to load."""
+        return self._loading is not None and self._quick is not None and self._quick is self._loading.result()
+
+    def encode(self, texts: list[str]) -> Ragged:
+        """The ids of each text, with no special tokens added."""
+        if self._loading is None:
+            self.expect(sum(map(len, texts)))
+        if self._loading is None or not self.trusts_quick or self._quick is None or not texts:
+            return self._reference(texts)
+        ids = self._encode_quickly(self._quick, texts)
+        self._check_sample(texts, ids)
+        return ids
+
+    def continuation(self, texts: list[str]) -> Ragged:
+        """Like `encode`, for texts that follow other text: without the space that some tokenizers put at a start."""
+        if self._anchor_ids is None:
+            return self.encode(texts)
+        return self.encode([_ANCHOR + text for text in texts]).cut(self._anchor_ids)
+
+    @cached_property
+    def _anchor_ids(self) -> int | None:
+        anchor, word, both = (ids.tolist() for ids in self._reference([_ANCHOR, "a", _ANCHOR + "a"]))
+        return len(anchor) if both[: len(anchor)] == anchor and both[len(anchor) :] not in (word, []) else None
+
+    @cached_property
+    def _quick(self) -> quick.Encode | None:
+        assert self._loading is not None and self.definition is not None
+        probes = [*_PROBES, *(f"a {token} b{token}" for token in list(self.tokenizer.added_tokens_encoder)[:300])]
+        expected = self._reference(probes)
+        encode = self._loading.result()
+        if encode is None or not _same(self._encode_quickly(encode, probes), expected):
+            encode = quick.load_tokenizers(self.definition)
+        return encode if _same(self._encode_quickly(encode, probes), expected) else None
+
+    def _encode_quickly(self, encode: quick.Encode, texts: list[str]) -> Ragged:
+        try:
+            ids = encode(texts)
+        except quick.Refused:
+            if len(texts) == 1:
+                return self._reference(texts)
+            halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+            return Ragged.concatenate([self._encode_quickly(encode, half) for half in halves])
+        return ids.with_values(ids.values.astype(self.dtype, copy=False))
+
+    def _check_sample(self, texts: list[str], ids: Ragged) -> None:
+        assert self._quick is not None
+        index = len(ids.values) % len(texts)
+        sample = [texts[index][:_CHECKED_CHARACTERS]]
+        found = ids.take(np.array([index])) if sample[0] == texts[index] else self._encode_quickly(self._quick, sample)
+        if not _same(found, self._reference(sample)):
+            raise EngineMismatch
+
+    def _reference(self, texts: list[str]) -> Ragged:
+        options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
+        return Ragged.from_lists(self.tokenizer(texts, **options)["input_ids"] if texts else [], self.dtype)
+
+
+def _load(name: str) -> Any:
+    try:
+        return transformers.AutoTokenizer.from_pretrained(name)
+    except (OSError, ValueError) as error:
+        raise DataError(
+            f'The tokenizer "{name}" did not load: {str(error).strip().splitlines()[0]}\n'
+            "Give a model name on the Hub, or a folder that `save_pretrained` wrote."
+        ) from error
+
+
+def _encodes_plainly(tokenizer: Any) -> bool:
+    """Whether the backend alone decides the ids; some classes add steps of their own in Python."""
+    plain = transformers.TokenizersBackend
+    inherits = all(getattr(type(tokenizer), name) is getattr(plain, name) for name in ("__call__", "_encode_plus"))
+    return inherits and not tokenizer.split_special_tokens
+
+
+def _same(first: Ragged, second: Ragged) -> bool:
+    return np.array_equal(first.offsets, second.offsets) and np.array_equal(first.values, second.values)
