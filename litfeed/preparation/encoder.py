@@ -1,0 +1,116 @@
+"""The base of every task's Encoder."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Self
+
+import msgspec
+
+from litfeed.errors import DataError, excerpt
+from litfeed.examples import ROW, Example, Examples
+from litfeed.sources import Reading, Row
+from litfeed.store import Note
+from litfeed.tokenization import Engine
+
+FILE = "__file__"
+
+pack = msgspec.msgpack.Encoder(enc_hook=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)).encode
+
+
+class Drop(Exception):
+    """Raised for a row that is sound but gives no example. The message is the cause that it is counted under."""
+
+
+class Notes(list[tuple[int, Note]]):
+    """What happened to the records of a chunk, each named by its position."""
+
+    def reject(self, index: int, error: Drop | DataError) -> None:
+        self.append((index, Note("dropped" if isinstance(error, Drop) else "bad", str(error))))
+
+    def cut(self, index: int, cause: str) -> None:
+        self.append((index, Note("cut", cause)))
+
+    def remark(self, index: int, cause: str) -> None:
+        self.append((index, Note("kept", cause)))
+
+
+class Encoder:
+    """Turns rows into examples. Write `encode_row`, or `encode` to work on whole chunks.
+
+    Its attributes are its settings, and go into the cache key with its code. A `DataError` raised for a row gives only
+    the cause; the place is added for you.
+    """
+
+    fields: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """Each field that the task reads → the other column names that stand for it."""
+    reads_path: ClassVar[bool] = False
+    """Whether `row[FILE]` is needed. The file's name is then in the cache key."""
+    version: ClassVar[int] = 1
+    """Built-in encoders count by name and version, not by code, so that an upgrade keeps the cache."""
+
+    engine: Engine
+
+    @property
+    def tokenizer(self) -> Any:
+        return self.engine.tokenizer
+
+    @property
+    def processor(self) -> Any:
+        return self.engine.processor
+
+    def bound(self, engine: Engine) -> Self:
+        encoder = copy.copy(self)
+        encoder.engine = engine
+        return encoder
+
+    def reading(self) -> Reading:
+        return Reading(names=tuple(name for field, others in self.fields.items() for name in (field, *others)))
+
+    def guess_columns(self, rows: list[Row]) -> dict[str, Any]:
+        """Field → column, for a chunk of rows in which no field was found by name."""
+        return {}
+
+    def read(self, row: Row) -> Any:
+        """Check a row and return the record that is encoded. Rows with equal records fall in the same split."""
+        return {field: row[field] for field in self.fields if field in row} if self.fields else row
+
+    def key(self, record: Any) -> bytes:
+        """What a record's split is decided by."""
+        return pack(record)
+
+    def encode_row(self, record: Any) -> Example | Iterable[Example] | None:
+        """A record's examples: dicts of numbers and lists of numbers, such as `input_ids` and `labels`."""
+        raise NotImplementedError(f"{type(self).__name__} must define encode_row or encode.")
+
+    def encode(self, records: list[Any], notes: Notes) -> Examples:
+        """The examples of a chunk, with the position of each one's record in the column `ROW`."""
+        examples = []
+        for index, record in enumerate(records):
+            try:
+                made = self.encode_row(record)
+                made = [made] if isinstance(made, Mapping) else list(made or ())
+                examples += [{**example, ROW: index} for example in made]
+            except (Drop, DataError) as error:
+                notes.reject(index, error)
+        return Examples.from_dicts(examples)
+
+
+def text_field(row: Row, field: str, default: str | None = None) -> str:
+    """A field that must be text. A number counts as the text that a CSV file would have given."""
+    value = row.get(field)
+    if isinstance(value, str):
+        return value
+    if type(value) in (int, float):
+        return str(value)
+    if value is None and default is not None:
+        return default
+    if field not in row:
+        raise missing_field(row, field)
+    raise DataError(f'"{field}" is {"null" if value is None else excerpt(value)}; expected text.')
+
+
+def missing_field(row: Row, field: str) -> DataError:
+    found = ", ".join(excerpt(name) for name in row if name != FILE) or "none"
+    return DataError(
+        f'no column holds "{field}"; the columns found are {found}. Name it with columns={{"{field}": "<column>"}}.'
+    )

@@ -1,0 +1,153 @@
+"""Everything that turns one source's chunks into a shard. It is all that a worker needs."""
+
+import dataclasses
+import functools
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from litfeed.digests import digest
+from litfeed.errors import DataError, excerpt
+from litfeed.examples import ROW, TARGETS, Examples
+from litfeed.fingerprint import fingerprint
+from litfeed.preparation.columns import ColumnMap, Columns
+from litfeed.preparation.encoder import FILE, Drop, Encoder, Notes
+from litfeed.ragged import Array, Ragged
+from litfeed.sources import Chunk, Row, Rows
+from litfeed.store import FORMAT, Note, Shard
+from litfeed.store.layout import FileSpan
+from litfeed.tokenization import Engine
+
+
+def resolve(option: str, value: Any) -> Any:
+    """The object itself, given it or its import path. A class is instantiated."""
+    if isinstance(value, str):
+        try:
+            value = pkgutil.resolve_name(value)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise DataError(
+                f'{option} "{value}" could not be imported: {error}. Give an import path such as "my_module.name".'
+            ) from error
+    return value() if isinstance(value, type) else value
+
+
+class Recipe:
+    """A row goes through the transform, then `columns`, then the encoder."""
+
+    def __init__(self, encoder: Encoder, engine: Engine, columns: Columns | None, transform: Any) -> None:
+        transform = resolve("transform", transform)
+        if transform is not None and not callable(transform):
+            raise DataError(f"transform is {excerpt(transform)}; expected a function or its import path.")
+        self.engine = engine
+        self.encoder = encoder.bound(engine)
+        self.columns = dict(columns or {})
+        self.column_map = ColumnMap(encoder.fields, self.columns)
+        self.transform = transform and _with_tokenizer(transform, engine)
+        reading = self.encoder.reading()
+        self.reading = dataclasses.replace(
+            reading,
+            names=(*reading.names, *(str(name).lower() for name in self.columns.values())),
+            headerless=reading.headerless or any(isinstance(name, int) for name in self.columns.values()),
+            fragments=reading.fragments and transform is None,
+        )
+        self.ingredients = {
+            "tokenizer or template": engine.identity,
+            "task settings": digest(fingerprint(encoder), encoder.version, self.reading),
+            "columns": digest(sorted(self.columns.items())),
+            "transform": fingerprint(transform),
+        }
+        self.key = digest(FORMAT, self.ingredients)
+
+    def __call__(self, chunks: Sequence[Chunk]) -> tuple[Shard, list[int]]:
+        """The chunks as one shard, and the number of rows in each."""
+        parsed = [chunk.parse() for chunk in chunks]
+        notes, records, owners, files = Notes(), list[Any](), list[int](), []
+        first = 0
+        for rows in parsed:
+            if rows.rows:
+                files.append(FileSpan(first, rows.file, rows.unit))
+                self._read(rows, first, records, owners, notes)
+            first += len(rows.rows)
+        hashes = self._hash(records, owners, first, notes)
+        examples = self._encode(records, np.array(owners, np.int64), notes)
+        unexplained = np.ones(first, bool)
+        unexplained[[row for row, note in notes if note.fate in ("bad", "dropped")]] = False
+        unexplained[examples.numbers(ROW) if len(examples) else []] = False
+        notes += [(row, Note("dropped", "gave no example")) for row in np.flatnonzero(unexplained).tolist()]
+        lines = np.concatenate([np.asarray(rows.lines, np.int64) for rows in parsed])
+        return Shard(examples, lines, hashes, files, sorted(set(notes))), [len(rows.rows) for rows in parsed]
+
+    def _read(self, parsed: Rows, first: int, records: list[Any], owners: list[int], notes: Notes) -> None:
+        numbered = [(first + index, row) for index, row in enumerate(parsed.rows) if index not in parsed.faults]
+        notes += [(first + index, Note("bad", cause)) for index, cause in parsed.faults.items()]
+        if self.transform is not None:
+            numbered = [(number, made) for number, row in numbered for made in self._transformed(number, row, notes)]
+        if self.encoder.reads_path:
+            numbered = [(number, {**row, FILE: parsed.file}) for number, row in numbered]
+        rows, column_map, read = [row for _, row in numbered], self.column_map, self.encoder.read
+        if not column_map.finds_any(rows):
+            column_map = ColumnMap(self.encoder.fields, self.encoder.guess_columns(rows))
+        for number, row in numbered:
+            try:
+                records.append(read(column_map(row)))
+                owners.append(number)
+            except (Drop, DataError) as error:
+                notes.reject(number, error)
+
+    def _transformed(self, number: int, row: Row, notes: Notes) -> list[Row]:
+        try:
+            made = self.transform(row)
+            rows: list[Any] = [] if made is None else [made] if isinstance(made, Mapping | str) else list(made)
+            if not all(isinstance(each, Mapping) for each in rows):
+                raise DataError(f"the transform returned {excerpt(made)}; expected a row, a list of rows or None.")
+            if not rows:
+                raise Drop("left out by the transform")
+            return [dict(each) for each in rows]
+        except (Drop, DataError) as error:
+            notes.reject(number, error)
+        except Exception as error:
+            notes.reject(number, DataError(f"the transform raised {type(error).__name__}: {error}."))
+        return []
+
+    def _hash(self, records: list[Any], owners: list[int], count: int, notes: Notes) -> Array:
+        """One hash a row, over all the records it gave. A record that cannot be hashed is taken out."""
+        hashes, key, broken = [0] * count, self.encoder.key, []
+        for index, (record, row) in enumerate(zip(records, owners, strict=True)):
+            try:
+                hashes[row] = xxh3_64_intdigest(key(record), hashes[row])
+            except UnicodeEncodeError:
+                broken.append(index)
+                notes.reject(row, DataError("the text holds half of a surrogate pair, which is no character."))
+        for index in reversed(broken):
+            del records[index], owners[index]
+        return np.array(hashes, np.uint64)
+
+    def _encode(self, records: list[Any], owners: Array, notes: Notes) -> Examples:
+        if not records:
+            return Examples({})
+        examples = self.encoder.encode(records, noted := Notes())
+        notes += [(int(owners[index]), note) for index, note in noted]
+        if not len(examples):
+            return Examples({})
+        positions = examples.numbers(ROW)
+        if (positions[1:] < positions[:-1]).any():
+            examples = examples.take(positions.argsort(kind="stable"))
+        examples.columns[ROW] = owners[examples.numbers(ROW)]
+        if isinstance(examples.aligned().columns.get("input_ids"), Ragged):
+            examples.columns.setdefault(TARGETS, examples.count_targets().astype(np.int32))
+        return examples
+
+
+def _with_tokenizer(transform: Callable[..., Any], engine: Engine) -> Callable[..., Any]:
+    """A transform that has a parameter named `tokenizer` or `processor` is given it."""
+    try:
+        parameters = inspect.signature(transform).parameters
+    except ValueError:  # a builtin
+        return transform
+    wanted = [name for name in ("tokenizer", "processor") if name in parameters]
+    unset = [name for name in wanted if parameters[name].default in (inspect.Parameter.empty, None)]
+    return functools.partial(transform, **{name: getattr(engine, name) for name in unset})
