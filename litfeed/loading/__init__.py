@@ -1,0 +1,7 @@
+"""From a split to one rank's batches, from any position."""
+
+from litfeed.loading.batches import BatchMaker
+from litfeed.loading.loader import Loader
+from litfeed.loading.schedule import STATE_FORMAT, Schedule
+
+__all__ = ["STATE_FORMAT", "BatchMaker", "Loader", "Schedule"]

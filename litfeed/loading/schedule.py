@@ -1,0 +1,142 @@
+"""Which examples every rank gets at every step of every epoch, and how to go on from a saved position."""
+
+import base64
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from litfeed.errors import DataError
+from litfeed.ragged import Array
+from litfeed.samplers import Plan, Sampler
+from litfeed.views import Mixture, Split
+
+STATE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Epoch:
+    members: Array
+    """The examples drawn for it, as indices into the split. The plan holds positions in this array."""
+    plan: Plan
+    first_step: int
+    """Above 0 for the rest of an epoch that began under other settings: it is placed so as to end where all do."""
+
+    def batch(self, step: int, rank: int) -> Array:
+        return self.members[self.plan.batch(step - self.first_step, rank)]
+
+    @property
+    def examples(self) -> Array:
+        return self.members[self.plan.batches.values]
+
+
+class Schedule:
+    """Args:
+    varies: Whether epochs differ. Evaluation repeats its first.
+    """
+
+    def __init__(
+        self, split: Split, sampler: Sampler, seed: int, world_size: int, mixture: Mixture | None, varies: bool
+    ) -> None:
+        self.split, self.sampler, self.seed, self.world_size = split, sampler, seed, world_size
+        self.mixture, self.varies = mixture, varies
+        self._spans: dict[int, tuple[int, int]] = {}
+        self._skipped: dict[int, Array] = {}
+        self._latest: tuple[int, Epoch] | None = None
+
+    @cached_property
+    def steps(self) -> int:
+        members = slice(None) if self.mixture is None else self.mixture.draw(0, self.mixture.epoch_tokens)
+        return self.sampler.steps(self.split.lengths[members], self.world_size)
+
+    @property
+    def tokens_per_step(self) -> float:
+        """Real tokens in one batch of every rank, on average."""
+        return int(self.mixture.epoch_tokens if self.mixture else self.split.lengths.sum()) / max(self.steps, 1)
+
+    def epoch(self, number: int) -> Epoch:
+        number = number if self.varies else 0
+        if self._latest is None or self._latest[0] != number:
+            self._latest = number, self._plan(number)
+        return self._latest[1]
+
+    def save(self, number: int, step: int) -> dict[str, Any]:
+        """The position before a step, in plain values. It names the examples seen, so any settings can take it up."""
+        state: dict[str, Any] = {"format": STATE_FORMAT, "epoch": number, "step": step, "seen": None, "skipped": None}
+        if self.mixture is not None:
+            state["span"] = list(self._span(number))
+        if step or number in self._skipped:
+            state["seen"] = _pack(self._seen(number, step))
+            state["skipped"] = _pack(self._skipped[number]) if number in self._skipped else None
+        return state
+
+    def restore(self, state: dict[str, Any]) -> int:
+        """The step at which the saved epoch goes on: the saved one if the plan is as it was."""
+        if state["format"] > STATE_FORMAT:
+            raise DataError(f"The checkpoint's data position has format {state['format']}. Upgrade litfeed to read it.")
+        number, step = state["epoch"], state["step"]
+        self._spans, self._skipped, self._latest = {}, {}, None
+        if self.mixture is not None:
+            start, stop = state["span"]
+            self._spans[number] = self._fit(start) if state["seen"] is None else (start, stop)
+        if state["seen"] is None:
+            return 0
+        size = len(self._members(number))
+        seen = _unpack(state["seen"], size)
+        if state["skipped"] is not None:
+            self._skipped[number] = _unpack(state["skipped"], size)
+        if step >= self.epoch(number).first_step and np.array_equal(self._seen(number, step), seen):
+            return step
+        self._skipped[number], self._latest = seen, None
+        return self.epoch(number).first_step
+
+    def _seen(self, number: int, step: int) -> Array:
+        epoch = self.epoch(number)
+        seen = self._skipped.get(number, np.zeros(len(epoch.members), bool)).copy()
+        seen[epoch.plan.before(max(step - epoch.first_step, 0))] = True
+        return seen
+
+    def _plan(self, number: int) -> Epoch:
+        members = self._members(number)
+        lengths = self.split.lengths[members]
+        options = {"seed": self.seed, "epoch": number, "world_size": self.world_size}
+        if (skipped := self._skipped.get(number)) is not None:
+            left = np.flatnonzero(~skipped)
+            rest = self.sampler.plan(lengths[left], **options)
+            plan = Plan(rest.batches.with_values(left[rest.batches.values]), self.world_size)
+        elif self.mixture is not None:  # a draw saved under other settings may need more steps than ours
+            steps = max(self.steps, self.sampler.steps(lengths, self.world_size))
+            plan = self.sampler.plan(lengths, steps=steps, **options)
+        else:
+            plan = self.sampler.plan(lengths, steps=self.steps, **options)
+        return Epoch(members, plan, self.steps - len(plan))
+
+    def _members(self, number: int) -> Array:
+        return np.arange(len(self.split)) if self.mixture is None else self.mixture.draw(*self._span(number))
+
+    def _span(self, number: int) -> tuple[int, int]:
+        """A mixture's epoch starts where the one before it stopped."""
+        known = max((earlier for earlier in self._spans if earlier <= number), default=-1)
+        for later in range(known + 1, number + 1):
+            self._spans[later] = self._fit(self._spans[later - 1][1] if later else 0)
+        return self._spans[number]
+
+    def _fit(self, start: int) -> tuple[int, int]:
+        """About `epoch_tokens` from `start`: enough to leave no batch empty, and no more than the steps hold."""
+        assert self.mixture is not None
+        size, room = self.mixture.epoch_tokens, self.steps * self.world_size
+        while (drawn := len(self.mixture.draw(start, start + size))) < room:
+            size = size * room // max(drawn, 1) + 1
+        while (needed := self.sampler.count(self.split.lengths[self.mixture.draw(start, start + size)])) > room:
+            size = size * room // needed
+        return start, start + size
+
+
+def _pack(flags: Array) -> str:
+    return base64.b64encode(zlib.compress(np.packbits(flags).tobytes(), 1)).decode()
+
+
+def _unpack(text: str, size: int) -> Array:
+    return np.unpackbits(np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8), count=size).astype(bool)

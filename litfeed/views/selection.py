@@ -1,0 +1,103 @@
+"""Which of a source's examples belong to a split."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from litfeed.ragged import Array
+from litfeed.store import Store
+
+Size = int | float
+Strata = Callable[[Store, Array], Array]
+
+_SALTS = {"test": 1, "validation": 2, "train": 3}
+
+
+def scramble(values: Array, *seeds: int) -> Array:
+    """A seeded 64-bit hash of each number (SplitMix64's finaliser), the same on every machine and numpy version."""
+    mixed = values.astype(np.uint64)
+    for seed in seeds:
+        mixed += np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        mixed ^= mixed >> np.uint64(31)
+    return mixed
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Rows of one store. Splitting goes by row, so all the examples of a row stay together."""
+
+    store: Store
+    source_id: int
+    rows: Array
+    """Ascending, and only those that gave an example."""
+    share: tuple[float, float] = (0.0, 1.0)
+    """The stretch of the rows' tokens that is meant: less than all only for a lone document."""
+
+    @classmethod
+    def whole(cls, store: Store, source_id: int) -> "Selection":
+        has_example = np.zeros(store.row_count, bool)
+        has_example[store.rows] = True
+        return cls(store, source_id, np.flatnonzero(has_example))
+
+    @property
+    def examples(self) -> Array:
+        chosen = np.zeros(self.store.row_count, bool)
+        chosen[self.rows] = True
+        return np.flatnonzero(chosen[self.store.rows])
+
+    @property
+    def hashes(self) -> Array:
+        return self.store.hashes[self.rows]
+
+    def where(self, kept: Array) -> "Selection":
+        return replace(self, rows=self.rows[kept])
+
+
+@dataclass(frozen=True)
+class Splitter:
+    seed: int
+    shuffle: bool = True
+    strata: Strata | None = None
+    """Gives each row's class, so that every class is split in the same proportion."""
+
+    def choose(self, pool: Sequence[Selection], size: Size, split: str) -> list[Array]:
+        """For each selection, which rows go to `split`. The size applies to all of them together."""
+        if not pool:
+            return []
+        hashes = np.concatenate([selection.hashes for selection in pool])
+        if not self.shuffle:
+            ranks = np.concatenate([np.linspace(0, 1, len(s.rows), endpoint=False) for s in pool])
+            chosen = _lowest(ranks if split == "train" else -ranks, _count(size, len(ranks)))
+            chosen = np.isin(hashes, hashes[chosen]) if split != "train" else chosen
+        elif self.strata is not None:
+            strata = np.concatenate([self.strata(selection.store, selection.rows) for selection in pool])
+            ranks = _ranks_within(strata, scramble(hashes, self.seed, _SALTS[split]))
+            chosen = np.isin(hashes, hashes[_lowest(ranks, _count(size, len(ranks)))])
+        else:
+            scores = scramble(hashes, self.seed, _SALTS[split])
+            chosen = _lowest(scores, size) if size >= 1 else scores < np.uint64(size * 2**64)
+        return np.split(chosen, np.cumsum([len(selection.rows) for selection in pool])[:-1])
+
+
+def _count(size: Size, total: int) -> int:
+    return int(size) if size >= 1 else round(size * total)
+
+
+def _lowest(scores: Array, count: Size) -> Array:
+    """The lowest `count`, and any that tie with them, as identical rows do."""
+    if not 0 < count < len(scores):
+        return np.full(len(scores), count > 0)
+    return scores <= np.partition(scores, int(count) - 1)[int(count) - 1]
+
+
+def _ranks_within(strata: Array, scores: Array) -> Array:
+    """Each row's rank in its class, as a share of the class. A class's only row ranks last, and so stays in train."""
+    order = np.lexsort((scores, strata))
+    _, firsts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
+    ranks = np.empty(len(order))
+    ranks[order] = (np.arange(len(order)) - firsts.repeat(sizes) + 0.5) / sizes.repeat(sizes)
+    ranks[order[firsts + sizes - 1]] += 1
+    return ranks + scores / 2.0**64 * 1e-9
