@@ -1,1 +1,26 @@
 """PyTorch Lightning DataModules for language-model work."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from litfeed.datamodules import *  # noqa: F403
+    from litfeed.errors import DataError as DataError
+    from litfeed.preparation import Drop as Drop
+    from litfeed.preparation import Encoder as Encoder
+    from litfeed.sources import Source as Source
+
+# Importing Lightning takes seconds, so each name is imported when it is first used.
+_HOMES = {"DataError": "errors", "Drop": "preparation", "Encoder": "preparation", "Source": "sources"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return [*_HOMES, *importlib.import_module("litfeed.datamodules").__all__]
+    if name in _HOMES or name.endswith("DataModule"):
+        return getattr(importlib.import_module(f"litfeed.{_HOMES.get(name, 'datamodules')}"), name)
+    raise AttributeError(f"module 'litfeed' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __getattr__("__all__")

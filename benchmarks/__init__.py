@@ -1,0 +1,1 @@
+"""litfeed beside its peers, in one run. docs/benchmarks.md gives the commands."""

@@ -1,0 +1,185 @@
+"""Prompts and their answers."""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from litfeed.chat import Chat, ChatOptions, ChatTokenizer, read_chat
+from litfeed.datamodules.base import DataModule
+from litfeed.errors import DataError, excerpt
+from litfeed.examples import CUTS, ROW, Examples
+from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.sources import Row
+from litfeed.tokenization.answers import encode_answers, encode_prompts
+
+_STYLES = ("chat", "alpaca", "plain")
+_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w*)\}")
+_INPUT_BLOCK = re.compile(r"(.*?### Input:\s*)(.*?)(\s*### Response:.*)", re.DOTALL)
+
+
+class Instruction(NamedTuple):
+    prompt: str
+    input: str
+    answer: str
+    system: str
+    is_alpaca: bool
+
+
+@dataclass
+class InstructionEncoder(Encoder):
+    fields = {
+        "prompt": ("instruction", "question"),
+        "input": (),
+        "completion": ("output", "response", "answer"),
+        "system": (),
+    }
+
+    chat: ChatOptions
+    style: str | None = None
+    separator: str = ""
+    train_on_prompt: bool = False
+    trim_to: int | None = None
+    prompts_only: bool = False
+
+    @cached_property
+    def chats(self) -> ChatTokenizer:
+        return ChatTokenizer(self.engine, self.chat)
+
+    def read(self, row: Row) -> Instruction:
+        prompt, input_ = row.get("prompt"), row.get("input")
+        if "prompt" not in row and isinstance(input_, str):  # input and output alone
+            prompt, input_ = input_, ""
+        prompt = prompt if type(prompt) is str else text_field(row, "prompt")
+        input_ = "" if not input_ else text_field(row, "input")
+        answer = text_field(row, "completion", "" if self.prompts_only else None)
+        has_prompt, has_answer = prompt and not prompt.isspace(), self.prompts_only or (answer and not answer.isspace())
+        if not (
+            has_prompt or has_answer if self.train_on_prompt and not self.prompts_only else has_prompt and has_answer
+        ):
+            raise Drop("empty answer" if has_prompt else "empty instruction")
+        return Instruction(prompt, input_, answer, text_field(row, "system", ""), "instruction" in row)
+
+    def encode(self, records: list[Any], notes: Notes) -> Examples:
+        examples = self._encode(records, notes)
+        if self.trim_to is None or not len(examples):
+            return examples
+        for index in examples.numbers(ROW)[examples.ids.lengths > self.trim_to].tolist():
+            if trimmed := self._trimmed(records[index], self.trim_to):
+                records[index] = trimmed
+                notes.cut(index, f"input trimmed to fit max_length={self.trim_to}")
+        return self._encode(records, Notes())
+
+    def _encode(self, records: list[Instruction], notes: Notes) -> Examples:
+        styles = {is_alpaca: self._style(is_alpaca) for is_alpaca in (False, True)}
+        is_chat = np.array([styles[record.is_alpaca] == "chat" for record in records])
+        pieces = []
+        if len(rows := np.flatnonzero(~is_chat)):
+            chosen = [records[row] for row in rows.tolist()]
+            prompts = [self._prompt(record, styles[record.is_alpaca]) for record in chosen]
+            if self.prompts_only:
+                examples = Examples({"input_ids": encode_prompts(self.engine, prompts)})
+            else:
+                examples = encode_answers(self.engine, prompts, [r.answer for r in chosen], self.train_on_prompt)
+            pieces.append(Examples(examples.columns | {ROW: rows}))
+        if len(rows := np.flatnonzero(is_chat)):
+            encode = self.chats.encode_prompts if self.prompts_only else self.chats.encode
+            examples = encode([_as_chat(records[row]) for row in rows.tolist()], noted := Notes())
+            notes += [(int(rows[index]), note) for index, note in noted]
+            if len(examples):
+                examples.columns.pop(CUTS, None)
+                pieces.append(Examples(examples.columns | {ROW: rows[examples.numbers(ROW)]}))
+        return pieces[0] if len(pieces) == 1 else Examples.concatenate(pieces or [Examples({})])
+
+    def _style(self, is_alpaca: bool) -> str:
+        has_template = self.chat.chat_template or (self.processor or self.tokenizer).chat_template
+        return self.style or ("plain" if not is_alpaca else "chat" if has_template else "alpaca")
+
+    def _prompt(self, record: Instruction, style: str) -> str:
+        system = record.system and f"{record.system}\n\n"
+        if style == "plain":
+            return system + record.prompt + (record.input and f"\n\n{record.input}") + self.separator
+        if style == "alpaca":
+            block = f"### Input:\n{record.input}\n\n" if record.input.strip() else ""
+            return f"{system}### Instruction:\n{record.prompt}\n\n{block}### Response:\n"
+        values = dict.fromkeys(("prompt", *self.fields["prompt"]), record.prompt)
+        values |= {"input": record.input, "system": record.system}
+        return _PLACEHOLDER.sub(lambda found: found[0][0] if found[1] is None else values.get(found[1], ""), style)
+
+    def _trimmed(self, record: Instruction, limit: int) -> Instruction | None:
+        """The record with as much of its input as fits, or None if that is not enough."""
+        block = None if record.input else _INPUT_BLOCK.match(record.prompt)
+
+        def keeping(size: int) -> Instruction:
+            if block:
+                return record._replace(prompt=block[1] + block[2][:size] + block[3])
+            return record._replace(input=record.input[:size])
+
+        def length(size: int) -> int:
+            return int(self._encode([keeping(size)], Notes()).ids.lengths.max())
+
+        size = bisect_right(range(len(block[2] if block else record.input)), limit, key=length) - 1
+        return keeping(size) if size >= 0 else None
+
+
+def _as_chat(record: Instruction) -> Chat:
+    question = f"{record.prompt}\n\nInput:\n{record.input}" if record.input.strip() else record.prompt
+    return read_chat(
+        [{"role": "user", "content": question}, {"role": "assistant", "content": record.answer}], None, record.system
+    )
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class InstructionDataModule(DataModule):
+    """Trains an answer and one EOS, after exactly the ids that its prompt has at inference."""
+
+    causal = True
+    overflows = ("drop", "truncate", "error", "trim_input")
+
+    style: str | None = None
+    """`chat`, `alpaca`, `plain`, or a format string with `{prompt}` (or `{instruction}`), `{input}` and `{system}`."""
+    separator: str = ""
+    """What stands between prompt and answer in the plain style."""
+    train_on_prompt: bool = False
+    """Train every token."""
+    chat_template: str | None = None
+    """For the chat style: a Jinja template, or the path of one, to use instead of the tokenizer's."""
+    chat_template_kwargs: dict[str, Any] | None = None
+    """For the chat style: variables for the template."""
+    date: Any = ChatOptions.date
+    """For the chat style: the date that a template prints as today's."""
+
+    def check_options(self) -> None:
+        super().check_options()
+        if self.style is None or self.style in _STYLES:
+            return
+        fields = InstructionEncoder.fields
+        prompts, answers = {"prompt", *fields["prompt"]}, ("completion", *fields["completion"])
+        # The answer always comes last, so a format string may name it there or leave it out.
+        prompt_part = self.style.removesuffix(
+            next((f"{{{n}}}" for n in answers if self.style.endswith(f"{{{n}}}")), "")
+        )
+        named = {found[1] for found in _PLACEHOLDER.finditer(prompt_part)} - {None}
+        if not named & prompts or named - prompts - {"input", "system"}:
+            raise DataError(
+                f"style is {excerpt(self.style)}; expected chat, alpaca, plain, or a format string with {{prompt}} "
+                "that may also hold {input} and {system}, and {completion} at its very end."
+            )
+
+    def make_encoder(self, prompts_only: bool = False) -> Encoder:
+        chat = ChatOptions(
+            chat_template=self.chat_template,
+            chat_template_kwargs=self.chat_template_kwargs,
+            date=self.date,
+            train_on="all" if self.train_on_prompt else "assistant",
+        )
+        trim_to = self.length_limit if self.overflow == "trim_input" else None
+        return InstructionEncoder(
+            chat.chat_options(), self.style, self.separator, self.train_on_prompt, trim_to, prompts_only
+        )
+
+    def make_prompt_encoder(self) -> Encoder:
+        return self.make_encoder(prompts_only=True)

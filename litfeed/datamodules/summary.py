@@ -1,0 +1,52 @@
+"""What setup says about the data. Nothing is lost in silence."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from litfeed.errors import printable
+from litfeed.loading import Schedule
+from litfeed.store import Note
+from litfeed.views import Split
+
+_BAD_ROWS_LISTED = 20
+
+
+def describe_splits(splits: Iterable[Split]) -> Iterator[str]:
+    splits = [split for split in splits if split.name != "minitrain"]
+    yield "; ".join(f"{s.name}: {len(s):,} examples, {int(s.lengths.sum()):,} tokens" for s in splits)
+    views = [view for split in splits for view in split.views]
+    counts: Counter[Note] = Counter()
+    bad = []
+    for store in {view.store.folder: view.store for view in views}.values():
+        for note, rows in store.noted_rows().items():
+            counts[Note("dropped", "bad") if note.fate == "bad" else note] += len(rows)
+            bad += [(store, row, note.cause) for row in rows[:_BAD_ROWS_LISTED] if note.fate == "bad"]
+    for view in views:
+        counts.update({note: len(rows) for note, rows in view.notes.items()})
+    if counts:
+        yield printable("rows " + "; ".join(f"{note.fate}: {n:,} ({note.cause})" for note, n in sorted(counts.items())))
+    for store, row, cause in bad[:_BAD_ROWS_LISTED]:
+        yield printable(f"skipped {store.place(row)}: {cause}")
+
+
+def describe_growth(split: Split) -> Iterator[str]:
+    """Where a template rewrites history, a chat's later examples repeat its earlier turns."""
+    once = 0
+    for view in split.views:
+        is_last = np.append(view.rows[1:] != view.rows[:-1], True)[: len(view)]
+        once += int(view.lengths[is_last].sum())
+    if (factor := split.lengths.sum() / max(once, 1)) > 1.005:
+        yield (
+            f"the template rewrites history, so chats became several examples with {factor:.2f}x the tokens; "
+            'history="single" keeps one example a chat'
+        )
+
+
+def describe_schedule(schedule: Schedule, accumulate: int) -> Iterator[str]:
+    if schedule.split.name == "train":
+        tokens = schedule.tokens_per_step * accumulate
+        yield f"{schedule.steps:,} batches an epoch at world size {schedule.world_size}; {tokens:,.0f} tokens a step"
+    if schedule.mixture is None and (fillers := schedule.steps * schedule.world_size - len(schedule.split)) > 0:
+        yield f"{schedule.split.name}: {fillers} filler rows keep the ranks in step; data.real_rows(batch) masks them"

@@ -1,0 +1,138 @@
+"""Plain text, for pretraining."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from litfeed.datamodules.base import DataModule
+from litfeed.errors import DataError, check_choice, check_count, excerpt
+from litfeed.examples import CONTINUES, ROW, Examples
+from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.sources import Fragment, Reading, Row
+from litfeed.tokenization import encode_pairs
+from litfeed.views import Selection, View, WindowView
+
+_DEFAULT_WINDOW = 2048
+_READY = "_ready"
+
+
+@dataclass
+class TextEncoder(Encoder):
+    """A record is a text, or a dict of numbers for a row that is already tokenized."""
+
+    fields = {"text": (), "input_ids": ()}
+
+    documents: Literal["file", "line", "paragraph"] = "file"
+    add_bos: bool = True
+    add_eos: bool = True
+
+    def reading(self) -> Reading:
+        return dataclasses.replace(super().reading(), documents=self.documents, fragments=True)
+
+    def guess_columns(self, rows: list[Row]) -> dict[str, Any]:
+        strings = {name for row in rows for name, value in row.items() if isinstance(value, str)}
+        return {"text": strings.pop()} if len(strings) == 1 else {}
+
+    def read(self, row: Row) -> str | Row:
+        if "input_ids" in row:
+            return self._read_ids(row)
+        if not (text := text_field(row, "text")) or (text.isspace() and not isinstance(text, Fragment)):
+            raise Drop("empty text")
+        return text
+
+    def key(self, record: Any) -> bytes:
+        if isinstance(record, str):
+            return (record.document if isinstance(record, Fragment) else record).encode()
+        return super().key(record["input_ids"])
+
+    def encode(self, records: list[Any], notes: Notes) -> Examples:
+        rows = np.arange(len(records))
+        if not any(isinstance(record, str) for record in records):
+            examples = Examples.from_dicts(records)
+            examples.columns["input_ids"] = examples.ids.with_values(examples.ids.values.astype(self.engine.dtype))
+            return Examples(examples.columns | {ROW: rows, _READY: np.ones(len(rows), bool)})
+        if not all(isinstance(record, str) for record in records):
+            raise DataError('Some rows have "input_ids" and others only "text". Make them two sources.')
+        continues, ends = np.zeros(len(rows), bool), np.ones(len(rows), bool)
+        if any(isinstance(record, Fragment) for record in records):
+            befores = [getattr(record, "before", "") for record in records]
+            continues, ends = np.array(befores) != "", np.array([getattr(record, "last", True) for record in records])
+            ids = encode_pairs(self.engine, befores, list(map(str, records)))[1]
+        else:
+            ids = self.engine.encode(records)
+        if self.add_bos and (bos := self.engine.bos_id) is not None:
+            ids = ids.prepend(bos, ~continues & ~ids.opens_with(bos))
+        if self.add_eos:
+            ids = ids.append(self.engine.eos_id, ends & ~ids.closes_with(self.engine.eos_id))
+        return Examples({"input_ids": ids, ROW: rows, CONTINUES: continues})
+
+    def _read_ids(self, row: Row) -> Row:
+        ids = row["input_ids"]
+        ids = ids.tolist() if hasattr(ids, "tolist") else ids
+        if not isinstance(ids, list) or not set(map(type, ids)) <= {int}:
+            raise DataError(f'"input_ids" is {excerpt(ids)}; expected a list of whole numbers.')
+        if ids and not 0 <= min(ids) <= max(ids) < self.engine.size:
+            raise DataError(f'"input_ids" holds ids outside the tokenizer\'s range of 0 to {self.engine.size - 1}.')
+        numbers = {name: value for name, value in row.items() if _is_numeric(value)} | {"input_ids": ids}
+        for name in ("labels", "attention_mask"):
+            if isinstance(numbers.get(name), list) and len(numbers[name]) != len(ids):
+                raise DataError(f'"{name}" has {len(numbers[name])} values, and "input_ids" {len(ids)}.')
+        if not all(mask := numbers.pop("attention_mask", ())):  # the row was stored padded
+            for name, values in numbers.items():
+                if isinstance(values, list) and len(values) == len(mask):
+                    numbers[name] = [value for value, is_real in zip(values, mask, strict=True) if is_real]
+        if not numbers["input_ids"]:
+            raise Drop("empty text")
+        return numbers
+
+
+def _is_numeric(value: Any) -> bool:
+    return all(isinstance(item, int | float) for item in (value if isinstance(value, list) else [value]))
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TextDataModule(DataModule):
+    """Documents joined with EOS and cut into windows of `max_length`. No token is lost."""
+
+    causal = True
+    overflows = ()
+
+    documents: Literal["file", "line", "paragraph"] = "file"
+    """What makes one document of a text file."""
+    join: bool | None = None
+    """Whether windows run across documents. By default text is joined, and rows of `input_ids` are not."""
+    stride: int | None = None
+    """How far each window moves on, for perplexity with context. Each token is still scored once."""
+    add_bos: bool = True
+    """Start each document with BOS, where the tokenizer adds one."""
+    add_eos: bool = True
+    """End each document with EOS."""
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_choice("documents", self.documents, "file", "line", "paragraph")
+        check_count("stride", self.stride)
+
+    @property
+    def length_limit(self) -> int:
+        return self.max_length or min(_DEFAULT_WINDOW, self.engine.limit or _DEFAULT_WINDOW)
+
+    @property
+    def window(self) -> int:
+        return self.length_limit
+
+    def make_encoder(self) -> Encoder:
+        return TextEncoder(self.documents, self.add_bos, self.add_eos)
+
+    def make_prompt_encoder(self) -> Encoder | None:
+        return TextEncoder(self.documents, self.add_bos, add_eos=False)
+
+    def make_view(self, selection: Selection, split: str) -> View:
+        if self.stride and self.stride > self.window:
+            raise DataError(f"stride={self.stride} would skip tokens between windows of {self.window}. Lower it.")
+        if split == "predict":
+            return WindowView(selection, self.window, joined=False, labelled=False)
+        joined = _READY not in selection.store.examples.columns if self.join is None else self.join
+        return WindowView(selection, self.window, self.stride, joined)

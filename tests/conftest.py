@@ -1,0 +1,33 @@
+import os
+
+os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+os.environ["OMP_NUM_THREADS"] = "1"
+
+import pytest
+
+from tests import helpers
+
+
+@pytest.fixture(autouse=True)
+def _own_folders(tmp_path, monkeypatch):
+    """Each test has its own cache and working folder."""
+    monkeypatch.setenv("LITFEED_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def smol():
+    return helpers.tokenizer(helpers.SMOL)
+
+
+@pytest.fixture
+def gpt2():
+    return helpers.tokenizer(helpers.GPT2)
+
+
+@pytest.fixture
+def log(monkeypatch):
+    """The lines that DataModules log."""
+    lines = []
+    monkeypatch.setattr("litfeed.datamodules.base.rank_zero_info", lines.append)
+    return lines
