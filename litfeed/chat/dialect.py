@@ -1,11 +1,11 @@
 """The form in which a template wants its messages, found by trying the forms."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, product
-from typing import Any
+from typing import Any, Literal
 
-from litfeed.chat.messages import Message
+from litfeed.chat.messages import NO_CONTENT, Message
 from litfeed.chat.template import Template
 from litfeed.errors import DataError
 
@@ -31,7 +31,8 @@ class Dialect:
     content_as_parts: bool = False
     arguments_as_text: bool = False
     needs_call_ids: bool = False
-    omits_empty_content: bool = False
+    omits: Literal["nothing", "absent content", "empty content"] = "nothing"
+    """Whether a tool call without text has a `content` key."""
 
     @classmethod
     def of(cls, template: Template) -> "Dialect":
@@ -39,28 +40,37 @@ class Dialect:
         chat = [says("user", QUESTION), says("assistant", ANSWER)]
         parts = max((False, True), key=lambda parts: len(cls(parts).shown(template, chat, None, QUESTION, ANSWER)))
         chat = [says("user", QUESTION), calls(ARGUMENT), says("tool", RESULT), says("assistant", ANSWER)]
-        forms = [cls(parts, text, ids, omits) for omits, ids, text in product((False, True), repeat=3)]
-        return max(forms, key=lambda form: len(form.shown(template, chat, TOOLS, ARGUMENT, RESULT)))
+        choices = product(("nothing", "empty content"), (False, True), (False, True))
+        forms = [cls(parts, text, ids, omits) for omits, ids, text in choices]  # type: ignore[arg-type]
+        best = max(forms, key=lambda form: len(form.shown(template, chat, TOOLS, ARGUMENT, RESULT)))
+        as_given = replace(best, omits="absent content")
+        chat[1]["content"] = NO_CONTENT
+        rendered = as_given.try_render(template, chat, TOOLS)
+        return as_given if ARGUMENT in rendered and rendered != best.try_render(template, chat, TOOLS) else best
+
+    def try_render(self, template: Template, messages: list[Message], tools: Any) -> str:
+        try:
+            return template.render(self.adapt(messages), tools, False)
+        except DataError:
+            return ""
 
     def shown(self, template: Template, messages: list[Message], tools: Any, *texts: str) -> list[str]:
         """Those of the texts that the template writes out for this chat."""
-        try:
-            rendered = template.render(self.adapt(messages), tools, False)
-        except DataError:
-            return []
+        rendered = self.try_render(template, messages, tools)
         return [text for text in texts if text in rendered]
 
     def adapt(self, messages: list[Message]) -> list[Message]:
         if self.needs_call_ids:
             messages = _with_call_ids(messages)
-        if self.content_as_parts or self.arguments_as_text or self.omits_empty_content:
+        if self.content_as_parts or self.arguments_as_text or self.omits != "nothing":
             messages = [self._adapt(dict(message)) for message in messages]
         return messages
 
     def _adapt(self, message: Message) -> Message:
         if self.arguments_as_text and "tool_calls" in message:
             message["tool_calls"] = [_with_text_arguments(call) for call in message["tool_calls"]]
-        if self.omits_empty_content and "tool_calls" in message and not message["content"]:
+        is_empty = self.omits == "empty content" and "tool_calls" in message and not message["content"]
+        if is_empty or (self.omits == "absent content" and message["content"] is NO_CONTENT):
             del message["content"]
         elif self.content_as_parts and isinstance(message["content"], str):
             message["content"] = [{"type": "text", "text": message["content"]}]

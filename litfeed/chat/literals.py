@@ -47,7 +47,7 @@ class Literals:
         return self._mend(self.engine.continuation(texts), texts, opens=False)
 
     def _hide(self, value: Any, pattern: re.Pattern[str]) -> Any:
-        if isinstance(value, str):
+        if value and isinstance(value, str):
             return pattern.sub(lambda found: self._codes[found.group()], value)
         if isinstance(value, dict):
             return {self._hide(key, pattern): self._hide(item, pattern) for key, item in value.items()}

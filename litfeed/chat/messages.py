@@ -18,6 +18,14 @@ _PLAIN_ROLES = ("user", "assistant", "system")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 
 
+class _Absent(str):
+    pass
+
+
+NO_CONTENT = _Absent()
+"""The content of a tool call that has none. It reads as empty, though a template may tell the two apart."""
+
+
 class Chat(NamedTuple):
     messages: list[Message]
     tools: list[dict[str, Any]] | None = None
@@ -68,7 +76,7 @@ def _read_message(given: Any, media: bool) -> Message:
         content, thoughts, more_calls = _read_parts(content, media)
         reasoning, calls = reasoning + thoughts, calls + more_calls
     elif content is None and (calls or reasoning):
-        content = ""
+        content = NO_CONTENT if calls else ""
     elif type(content) in (int, float):
         content = str(content)
     elif not isinstance(content, str):

@@ -1,8 +1,11 @@
 """One assistant turn as text: the context that the model is given, and the answer that it must write."""
 
+import contextlib
 import re
+from functools import cached_property
 from typing import Any
 
+from litfeed.chat import dialect as probe
 from litfeed.chat.grammar import Grammar
 from litfeed.chat.messages import Message, with_reasoning, without_reasoning
 from litfeed.errors import DataError
@@ -11,6 +14,7 @@ MARK = "Zq9mark"
 INLINE_REASONING = re.compile(r"\s*(?:<think>)?(.*?)</think>\s*(.*)", re.DOTALL)
 
 _OPEN_BLOCK = re.compile(r"<([^<>/\s]*think[^<>\s]*)>(\s*)\Z")
+_EMPTY_BLOCK = re.compile(r"\A\s*(<think>\s*)?</think>\s*")
 
 
 def marked(message: Message) -> Message:
@@ -29,6 +33,7 @@ class Turns:
         self.grammar = grammar
         self._tails: list[str] = []
         self._prompt_opens_block = bool(_OPEN_BLOCK.search(grammar.prompt))
+        self._knows_tags = self._prompt_opens_block or "</think>" in grammar.template.source
 
     def turn(self, history: list[Message], message: Message, tools: Any) -> tuple[str, str]:
         context = self.grammar.render(history, tools, True)
@@ -85,41 +90,51 @@ class Turns:
         return prompt_tail, finished_tail
 
     def _reasoned_answer(self, history: list[Message], message: Message, tools: Any, context: str) -> str:
-        reasoning, plain = message["reasoning_content"].strip(), without_reasoning(message)
-        knows_tags = "</think>" in self.grammar.template.source or self._prompt_opens_block
         if self._is_closed(context):
             raise DataError(
                 f"message {len(history) + 1} has reasoning, but the template's prompt closes the reasoning block. "
                 'Turn thinking on with chat_template_kwargs, or set reasoning="drop".'
             )
-        parts = [{"type": "thinking", "thinking": reasoning}, {"type": "text", "text": message["content"]}]
-        inline = f"<think>\n{reasoning}\n</think>\n\n{message['content']}"
-        forms = [message, plain | {"content": parts}, *([plain | {"content": inline}] if knows_tags else [])]
+        reasoning, content, plain = message["reasoning_content"].strip(), message["content"], without_reasoning(message)
+        # A template that does not know the part prints it whole, and the mark gives that away.
+        parts = [{"type": "thinking", "thinking": reasoning, MARK: True}, {"type": "text", "text": content}]
+        forms = [message, plain | {"content": parts}]
+        if self._knows_tags:
+            forms.append(plain | {"content": f"<think>\n{reasoning}\n</think>\n\n{content}"})
         for form in forms:
-            try:
+            with contextlib.suppress(DataError):
                 answer = self._answer(history, form, tools, context)
-            except DataError:
-                continue
-            if self._holds(answer, reasoning, message) and "'type': 'thinking'" not in answer:
-                self.check_shown(history, plain, tools, answer)
-                return answer
-        answer = self._answer(history, plain, tools, context)
-        self.check_shown(history, plain, tools, answer)
-        if not knows_tags:
+                if MARK not in answer and answer.count(reasoning) > content.count(reasoning):
+                    break
+        else:
+            answer = self._with_block(self._answer(history, plain, tools, context), reasoning, context)
+        if not answer:
             raise DataError(
                 f"message {len(history) + 1} has reasoning, and the chat template has no place for it. "
                 'Set reasoning="drop", or use the template of a reasoning model.'
             )
-        # The template strips reasoning from every finished turn, so the block is written here.
-        opened = _OPEN_BLOCK.search(context[-64:])
-        answer = re.sub(r"\A\s*(<think>\s*)?</think>\s*", "", answer)
-        opening, tag = ("", opened[1]) if opened else ("<think>\n", "think")
-        return f"{opening}{reasoning}\n</{tag}>\n\n{answer}"
+        self.check_shown(history, plain, tools, answer)
+        return answer
 
-    @staticmethod
-    def _holds(answer: str, reasoning: str, message: Message) -> bool:
-        """Whether the reasoning is there in its own right, and not as words that the content repeats."""
-        return answer.count(reasoning) > message["content"].count(reasoning)
+    def _with_block(self, answer: str, reasoning: str, context: str) -> str:
+        """For a template that strips reasoning from a finished turn; empty if it has no block at all."""
+        opened = _OPEN_BLOCK.search(context[-64:])
+        if opened or self._knows_tags:
+            opening, tag = ("", opened[1]) if opened else ("<think>\n", "think")
+            return f"{opening}{reasoning}\n</{tag}>\n\n" + _EMPTY_BLOCK.sub("", answer)
+        opening, found, closing = self._block_before_calls.partition(probe.THOUGHT)
+        return found and opening + reasoning + closing + answer
+
+    @cached_property
+    def _block_before_calls(self) -> str:
+        """Some templates keep reasoning only before a tool call, and so show what their block looks like."""
+        history, call = [probe.says("user", probe.QUESTION)], probe.calls(probe.ARGUMENT)
+        with contextlib.suppress(DataError):
+            context = self.grammar.render(history, probe.TOOLS, True)
+            bare = self._answer(history, call, probe.TOOLS, context)
+            reasoned = self._answer(history, with_reasoning(call, probe.THOUGHT), probe.TOOLS, context)
+            return reasoned.removesuffix(bare) if reasoned.endswith(bare) else ""
+        return ""
 
     def _is_closed(self, context: str) -> bool:
         """Whether the prompt ends on a marker that closes a reasoning block."""
