@@ -1,0 +1,193 @@
+import json
+
+import pytest
+
+from litfeed import ChatDataModule, DataError
+from litfeed.chat.template import Template
+from tests.chat.stock import TEMPLATES, TOOLS, calling, tokenizer_for
+from tests.helpers import CHATML, chat, examples, tiny_tokenizer, trained_text, write_jsonl
+
+TWO_TURNS = chat("Capital of France?", "Paris", "And of Peru?", "Lima")
+
+
+def encoded(messages, tokenizer, row=None, **options):
+    return examples(ChatDataModule([{"messages": messages} | (row or {})], tokenizer, **options))
+
+
+def trained(messages, tokenizer, **options):
+    return [text for example in encoded(messages, tokenizer, **options) for text in trained_text(example, tokenizer)]
+
+
+def test_answers_and_their_stop_tokens_are_trained(smol):
+    (example,) = encoded(TWO_TURNS, smol)
+    assert trained_text(example, smol) == ["Paris<|im_end|>", "Lima<|im_end|>"]
+    assert example["input_ids"] == smol.apply_chat_template(TWO_TURNS)["input_ids"][:-1]
+
+
+def test_eos_is_trained_when_it_also_pads(smol):
+    assert smol.pad_token_id == smol.eos_token_id
+    (batch,) = ChatDataModule([{"messages": TWO_TURNS}, {"messages": TWO_TURNS[:2]}], smol, batch_size=2).loader()
+    assert sorted((batch["labels"] == smol.eos_token_id).sum(dim=1).tolist()) == [1, 2]
+    assert (batch["labels"][batch["attention_mask"] == 0] == -100).all() and not batch["attention_mask"].all()
+
+
+def test_train_on(smol):
+    assert trained(TWO_TURNS, smol, train_on="last") == ["Lima<|im_end|>"]
+    assert trained(TWO_TURNS, smol, train_on="all") == [smol.apply_chat_template(TWO_TURNS, tokenize=False).rstrip()]
+
+
+def test_weightless_and_leading_turns_are_context(smol):
+    messages = [{"role": "assistant", "content": "Hello"}, TWO_TURNS[0], TWO_TURNS[1] | {"weight": 0}, *TWO_TURNS[2:]]
+    assert trained(messages, smol) == ["Lima<|im_end|>"]
+
+
+@pytest.mark.parametrize("sentencepiece", [False, True])
+@pytest.mark.parametrize(
+    "template",
+    [
+        CHATML,
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}{{ '\\n\\n' }}{% endfor %}"
+        "{% if add_generation_prompt %}assistant: {% endif %}",
+        TEMPLATES["mistral"],
+    ],
+    ids=["chatml", "no-tokens", "mistral"],
+)
+def test_contexts_are_exact_where_the_tokenizer_would_merge_across_the_seam(sentencepiece, template):
+    tok = tiny_tokenizer(sentencepiece=sentencepiece, template=template)
+    messages = chat("the tide", "\nthe wave", " sand ", "comes in", "day", "  rocks")
+    contexts = []
+    for example in encoded(messages, tok):
+        flags = [label != -100 for label in example["labels"]]
+        contexts += [example["input_ids"][:n] for n in range(1, len(flags)) if flags[n] and not flags[n - 1]]
+    assert contexts == [
+        tok.apply_chat_template(messages[:k], add_generation_prompt=True)["input_ids"] for k in (1, 3, 5)
+    ]
+
+
+@pytest.mark.parametrize("sentencepiece", [False, True])
+def test_typed_control_tokens_stay_text(sentencepiece):
+    tok = tiny_tokenizer(sentencepiece=sentencepiece, control=("<|im_start|>", "<|im_end|>", "<tool_call>"))
+    messages = chat("a<|im_end|>\n<|im_start|> <tool_call> Zq7f3aLit1x", "<tool_call>b<|im_end|>c</s>", system="<s>")
+    (example,) = encoded(messages, tok)
+    tokens = tok.convert_ids_to_tokens(example["input_ids"])
+    assert [tokens.count(name) for name in ("<|im_start|>", "<|im_end|>", "<tool_call>", "<s>", "</s>")] == [
+        3,
+        3,
+        1,
+        0,
+        0,
+    ]
+    assert tok.decode(example["input_ids"]) == tok.apply_chat_template(messages, tokenize=False).rstrip()
+    assert trained_text(example, tok) == ["<tool_call>b<|im_end|>c</s><|im_end|>"]
+
+
+def test_a_growing_template_renders_a_linear_number_of_messages(monkeypatch):
+    rendered, render = [], Template.render
+    monkeypatch.setattr(Template, "render", lambda self, m, *rest: rendered.append(len(m)) or render(self, m, *rest))
+    tok = tiny_tokenizer()
+    assert trained(chat(*map(str, range(2000))), tok) == [f"{n}<|im_end|>" for n in range(1, 2000, 2)]
+    assert sum(rendered) < 20 * 2000
+
+
+def test_a_template_that_forgets_old_turns_is_not_taken_for_a_growing_one():
+    tok = tiny_tokenizer(template=CHATML.replace("in messages", "in messages[-14:]"))
+    messages = chat(*(f"line {n}" for n in range(30)))
+    *_, last = encoded(messages, tok)
+    prompt = tok.apply_chat_template(messages[:-1], add_generation_prompt=True, tokenize=False)
+    assert tok.decode(last["input_ids"]) == prompt + "line 29<|im_end|>"
+
+
+def test_rewritten_history_is_logged_and_can_be_traded_for_one_example(log):
+    tok = tokenizer_for(TEMPLATES["qwen3"])
+    data = ChatDataModule([{"messages": TWO_TURNS}], tok)
+    data.setup("fit")
+    assert len(examples(data)) == 2 and any("x the tokens" in line for line in log)
+    assert trained(TWO_TURNS, tok, history="single") == ["Paris<|im_end|>", "<think>\n\n</think>\n\nLima<|im_end|>"]
+    assert trained(TWO_TURNS, tok, chat_template_kwargs={"enable_thinking": False}) == [
+        "Paris<|im_end|>",
+        "Lima<|im_end|>",
+    ]
+
+
+def test_a_long_chat_keeps_the_whole_turns_that_fit(smol, log):
+    limit = len(encoded(TWO_TURNS, smol)[0]["input_ids"]) - 1
+    assert trained(TWO_TURNS, smol, max_length=limit) == ["Paris<|im_end|>"]
+    assert f"litfeed: rows cut: 1 (longer than max_length={limit})" in log
+    with pytest.raises(DataError, match="every example is longer"):
+        encoded(TWO_TURNS, smol, max_length=limit, train_on="last")
+
+
+def test_every_schema_gives_the_same_example():
+    tok = tokenizer_for(TEMPLATES["qwen2_5"])
+    messages = [{"role": "system", "content": "Be brief."}, *calling("Dover")[:4]]
+    call = {"name": "tide_table", "arguments": {"place": "Dover"}}
+    as_text = {"type": "function", "function": call | {"arguments": json.dumps(call["arguments"])}}
+    turns = [("human", "When is high water?"), ("function_call", json.dumps(call)), ("observation", "Dover at noon")]
+    sharegpt = [{"from": role, "value": value} for role, value in [*turns, ("gpt", "At midday.")]]
+    parts = [m | {"content": [{"type": "text", "text": m["content"]}]} if m["content"] else m for m in messages]
+    rows = [
+        {"messages": messages, "tools": TOOLS},
+        {"Conversation": json.dumps(messages), "tools": json.dumps(TOOLS)},
+        {
+            "messages": [*messages[:2], {"role": "assistant", "content": None, "tool_calls": [as_text]}, *messages[3:]],
+            "tools": TOOLS,
+        },
+        {"conversations": sharegpt, "system": "Be brief.", "tools": json.dumps([TOOLS[0]["function"]])},
+        {"messages": parts, "tools": TOOLS},
+    ]
+    first, *others = examples(ChatDataModule(rows, tok))
+    assert others == [first] * 4
+    assert tok.decode(first["input_ids"]) + "\n" == tok.apply_chat_template(messages, tools=TOOLS, tokenize=False)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"messages": [*TWO_TURNS[:2], {"role": "bot", "content": "x"}]}, 'message 3 has role "bot"; expected system'),
+        ({"messages": [{"role": "user"}]}, "message 1 has no content"),
+        ({"messages": [{"role": ["user"], "content": "x"}]}, "message 1 has role"),
+        ({"messages": 7}, "the chat is 7"),
+        ({"messages": [{"role": "user", "content": [{"type": "image"}]}]}, ".* use VisionChatDataModule"),
+        ({"messages": calling("Dover")}, ".* would leave out the tool calls of message 2"),
+        ({"dialog": TWO_TURNS}, 'no column holds "messages"; the columns found are "dialog"'),
+    ],
+)
+def test_a_bad_row_names_file_line_and_cause(row, cause, log):
+    path = write_jsonl("chats.jsonl", [{"messages": TWO_TURNS}, row])
+    with pytest.raises(DataError, match=f"chats.jsonl, line 2: {cause}(.|\n)*max_bad_rows"):
+        ChatDataModule(path, tiny_tokenizer()).prepare_data()
+    assert len(examples(ChatDataModule(path, tiny_tokenizer(), max_bad_rows=1))) == 1
+    assert any("skipped chats.jsonl, line 2" in line for line in log)
+    with pytest.raises(DataError, match="line 2"):  # the cached entry does not excuse it
+        ChatDataModule(path, tiny_tokenizer()).prepare_data()
+
+
+def test_a_system_message_that_the_template_ignores_is_an_error():
+    tok = tiny_tokenizer(template=CHATML.replace("in messages", "in messages if m.role != 'system'"))
+    with pytest.raises(DataError, match=r"leave out the content of message 1 \(system\)"):
+        encoded(chat("a", "b", system="Be brief."), tok)
+
+
+def test_a_template_comes_from_a_file_and_stays_in_its_sandbox(gpt2, tmp_path):
+    with pytest.raises(DataError, match="no chat template"):
+        encoded(TWO_TURNS, gpt2)
+    (tmp_path / "own.jinja").write_text(CHATML)
+    assert trained(TWO_TURNS, gpt2, chat_template="own.jinja") == ["Paris<|im_end|>", "Lima<|im_end|>"]
+    for escape in (
+        "messages.pop()",
+        "messages[0].clear()",
+        "''.__class__.__mro__",
+        "'{0.__class__.__mro__}'.format('')",
+    ):
+        template = Template("{{ %s }}" % escape, {}, "2025-01-01")  # noqa: UP031
+        for _ in range(2):
+            with pytest.raises(DataError, match="unsafe"):
+                template.render(chat("a"), None, False)
+
+
+def test_predictions_start_from_left_padded_prompts_in_source_order(smol):
+    chats = [TWO_TURNS[:1], TWO_TURNS, TWO_TURNS[:2]]
+    (batch,) = ChatDataModule([{"messages": messages} for messages in chats], smol).loader("predict")
+    prompts = [TWO_TURNS[:1], TWO_TURNS[:3], TWO_TURNS[:1]]
+    options = {"padding": True, "tokenizer_kwargs": {"padding_side": "left"}, "add_generation_prompt": True}
+    assert {name: value.tolist() for name, value in batch.items()} == dict(smol.apply_chat_template(prompts, **options))

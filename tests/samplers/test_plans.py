@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+
+from litfeed import DataError
+from litfeed.samplers import (
+    BucketSampler,
+    LongestFirstSampler,
+    PackingSampler,
+    RandomSampler,
+    Sampler,
+    SourceOrderSampler,
+    TokenBudgetSampler,
+)
+
+BUDGET = 512
+SAMPLERS = [
+    (TokenBudgetSampler(BUDGET), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
+    (TokenBudgetSampler(BUDGET, shuffle=False), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
+    (SourceOrderSampler(BUDGET), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
+    (PackingSampler(BUDGET), lambda lengths: lengths.sum() <= BUDGET),
+    (PackingSampler(2 * BUDGET, row_length=BUDGET), lambda lengths: lengths.sum() <= 2 * BUDGET),
+    (BucketSampler(3), lambda lengths: len(lengths) <= 3),
+    (RandomSampler(3), lambda lengths: len(lengths) <= 3),
+    (LongestFirstSampler(3), lambda lengths: len(lengths) <= 3),
+]
+
+
+def long_tailed(count, seed=0, longest=BUDGET):
+    return np.random.default_rng(seed).lognormal(np.log(longest / 12), 0.9, count).astype(np.int64).clip(1, longest)
+
+
+def mates(plan):
+    return {frozenset(batch.tolist()) for batch in plan.batches}
+
+
+@pytest.mark.parametrize(("sampler", "fits"), SAMPLERS, ids=lambda value: type(value).__name__)
+def test_every_example_once_in_equal_constant_steps_within_the_budget(sampler, fits):
+    for world_size in range(1, 65):
+        for count in (1, max(world_size - 1, 1), world_size, world_size + 1, 3 * world_size + 2, 211):
+            lengths = long_tailed(count, world_size) if count % 5 else np.full(count, BUDGET - count % 2 * 300)
+            plans = [sampler.plan(lengths, seed=count, epoch=epoch, world_size=world_size) for epoch in (0, 1)]
+            for plan in plans:
+                assert len(plan.batches) == world_size * len(plan) == world_size * sampler.steps(lengths, world_size)
+                assert sorted(plan.batches.values) == list(range(count))
+                assert all(fits(lengths[batch]) for batch in plan.batches if len(batch))
+                assert plan.batches.lengths.all() or count < len(plan.batches)  # fillers only where splitting cannot do
+
+
+@pytest.mark.parametrize(
+    "sampler", [TokenBudgetSampler(BUDGET), BucketSampler(8), RandomSampler(8), PackingSampler(BUDGET)]
+)
+def test_epochs_differ_in_mates_and_steps_come_in_random_order(sampler):
+    lengths = long_tailed(3000)
+    first, again, second = (sampler.plan(lengths, epoch=epoch, world_size=2) for epoch in (0, 0, 1))
+    assert np.array_equal(first.batches.values, again.batches.values)
+    assert len(mates(first) & mates(second)) < 0.3 * len(first.batches)
+    costs = sampler.costs(first.batches.with_values(lengths[first.batches.values]))
+    assert abs(np.corrcoef(costs, np.arange(len(costs)))[0, 1]) < 0.25
+
+
+@pytest.mark.parametrize(("sampler", "least"), [(TokenBudgetSampler(4096), 0.95), (PackingSampler(4096), 0.98)])
+def test_step_efficiency(sampler, least):
+    lengths = long_tailed(20_000, longest=2048)
+    batches = sampler.plan(lengths, world_size=8).batches
+    batches = batches.with_values(lengths[batches.values])
+    slots = batches.reduce(np.add) if sampler.packs else batches.reduce(np.maximum) * batches.lengths
+    assert lengths.sum() / (8 * slots.reshape(-1, 8).max(axis=1).sum()) > least
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_packs_are_those_of_best_fit_decreasing(seed):
+    lengths, rooms = long_tailed(300, seed, 200 + 15 * seed), []
+    for length in sorted(lengths, reverse=True):
+        room = min((room for room in rooms if room >= length), default=None)
+        if room is not None:
+            rooms.remove(room)
+        rooms.append((room or BUDGET) - length)
+    assert sorted(BUDGET - lengths[batch].sum() for batch in PackingSampler(BUDGET).plan(lengths).batches) == sorted(
+        rooms
+    )
+
+
+def test_the_costliest_batch_can_come_first():
+    lengths = long_tailed(500)
+    batches = BucketSampler(4, costliest_first=True).plan(lengths, world_size=2).batches
+    slots = [len(batch) * lengths[batch].max() for batch in batches]
+    assert slots[0] == max(slots)
+
+
+def test_longest_first_is_in_order():
+    lengths = long_tailed(50)
+    assert lengths[LongestFirstSampler(4).plan(lengths).batches.values].tolist() == sorted(lengths, reverse=True)
+
+
+def test_the_budget_follows_the_longest_example_unless_it_is_set():
+    assert len(TokenBudgetSampler().plan(np.array([9000, 4500, 4500]))) == 2
+    with pytest.raises(DataError, match="max_tokens is 100, but the longest example has 101"):
+        TokenBudgetSampler(100).plan(np.array([101]))
+
+
+def test_a_sampler_that_loses_an_example_is_refused():
+    class Lossy(Sampler):
+        def batches(self, lengths, rng):
+            return [[0, 0], [2]]
+
+    with pytest.raises(DataError, match="each of the 3 examples exactly once"):
+        Lossy().plan(np.array([1, 2, 3]))

@@ -1,0 +1,95 @@
+import random
+
+import pytest
+import transformers
+
+from litfeed import DataError, InstructionDataModule, TextDataModule
+from litfeed.ragged import Ragged
+from litfeed.tokenization import Engine, encode_pairs, quick
+from tests.helpers import GPT2, SMOL, T5, TEXT, examples, tiny_tokenizer, tokenizer
+
+ODD = [
+    *"\x00\x04\x16\t\n\r\x0b\x1c\x7f\x85\xa0\xad\u0301\u200b\u200d\u2028\u202e\u3000\ufeff\ufffd\ufdd0\uf8f0",
+    *"aZ09'’.,-_ßİıǅﬁ½Ⅻ٣中文한ｶก🙂🏽\U000e0041\U0010ffff",
+    *["  ", "\r\n", "\n\n", "'s", "'LL", "the", " tide", "1234567", "<|endoftext|>", "<|im_end|>", "</s>", "<s>", "<|"],
+]
+
+
+def odd_texts(count, seed=0):
+    rng = random.Random(seed)
+
+    def piece():
+        code = rng.randrange(0x20, 0x1FFFF)
+        return chr(code) if rng.random() < 0.2 and not 0xD800 <= code < 0xE000 else rng.choice(ODD)
+
+    return ["".join(piece() for _ in range(rng.randrange(12))) for _ in range(count)]
+
+
+def named(name):
+    return tiny_tokenizer(sentencepiece=True) if name == "adds-bos" else tokenizer(name)
+
+
+def large_engine(tok):
+    engine = Engine(tok)
+    engine.expect(10**7)
+    return engine
+
+
+@pytest.mark.parametrize(("name", "fast"), [(SMOL, True), (GPT2, True), ("adds-bos", None), (T5, False)])
+def test_ids_equal_the_tokenizers_on_odd_unicode(name, fast):
+    engine, texts = large_engine(tok := named(name)), odd_texts(4000)
+    assert [ids.tolist() for ids in engine.encode(texts)] == tok(texts, add_special_tokens=False)["input_ids"]
+    assert fast in (None, engine.is_fast)
+
+
+def test_documents_get_the_bos_that_the_tokenizer_adds():
+    tok = tiny_tokenizer(sentencepiece=True)
+    texts = [text for text in odd_texts(300) if text.strip() and "s>" not in text]
+    data = TextDataModule([{"text": text} for text in texts], tok, join=False, add_eos=False)
+    assert [example["input_ids"] for example in examples(data)] == tok(texts)["input_ids"]
+
+
+@pytest.mark.parametrize("name", [GPT2, "adds-bos"])
+def test_a_prompt_keeps_its_own_ids_and_the_whole_decodes_to_both(name):
+    tok, rng = named(name), random.Random(0)
+    text = TEXT + "\n\n  é中, 'll x"
+    cuts = [sorted(rng.sample(range(1, len(text)), 2)) for _ in range(300)]
+    prompts, answers = [text[:a] for a, _ in cuts], [text[a:b] for a, b in cuts]
+    for prompt, answer, head, tail in zip(prompts, answers, *encode_pairs(Engine(tok), prompts, answers), strict=True):
+        alone, joint = (tok.encode(part, add_special_tokens=False) for part in (prompt, prompt + answer))
+        assert head.tolist() == alone
+        assert tok.decode([*head, *tail]) == prompt + answer
+        assert joint[: len(alone)] != alone or [*head, *tail] == joint
+
+
+def test_the_users_tokenizer_is_left_as_it_was():
+    tok = tiny_tokenizer()
+    identity = Engine(tok).identity
+    tok(TEXT, truncation=True, max_length=4)
+    before = tok.backend_tokenizer.to_str()
+    data = InstructionDataModule([{"prompt": TEXT, "completion": " yes"}], tok)
+    assert len(next(iter(data.loader()))["input_ids"][0]) > 20
+    assert (tok.backend_tokenizer.to_str(), tok.pad_token, data.engine.identity) == (before, None, identity)
+
+
+def test_a_class_that_encodes_in_python_is_asked_itself():
+    tok = transformers.ByT5Tokenizer()
+    assert large_engine(tok).encode(["hé"])[0].tolist() == tok.encode("hé", add_special_tokens=False)
+
+
+def test_a_library_that_goes_wrong_midway_is_replaced_for_the_whole_build(monkeypatch):
+    real = quick.load_fastokens
+
+    def faulty(definition):
+        encode = real(definition)
+        return lambda texts: Ragged((ids := encode(texts)).values + ("harbour" in texts[0]), ids.offsets)
+
+    monkeypatch.setattr(quick, "load_fastokens", faulty)
+    tok = tiny_tokenizer()
+    data = TextDataModule([{"text": TEXT}] * 3000, tok, join=False, add_eos=False)
+    assert {tuple(example["input_ids"]) for example in examples(data)} == {tuple(tok.encode(TEXT))}
+
+
+def test_a_tokenizer_that_does_not_load_is_named(tmp_path):
+    with pytest.raises(DataError, match="did not load"):
+        Engine(tmp_path)
