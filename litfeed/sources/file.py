@@ -62,9 +62,9 @@ class File(Part):
         yield next(blocks, b"").removeprefix(codecs.BOM_UTF8)
         yield from blocks
 
-    def texts(self) -> Iterator[str]:
-        """The content in pieces, decoded, with no BOM and with line feeds for line ends."""
-        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)(), translate=True)
+    def texts(self, *, universal: bool = True) -> Iterator[str]:
+        """The content in pieces, decoded, with no BOM and, if `universal`, with line feeds for all line ends."""
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(self.encoding)(), translate=universal)
         line = 1
         for index, block in enumerate(chain(self._stored_blocks(), [b""])):
             try:
@@ -74,10 +74,10 @@ class File(Part):
             line += text.count("\n")
             yield text if index else text.removeprefix("\ufeff")
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, *, universal: bool = True) -> Iterator[str]:
         """The lines, without their ends."""
         count, rest = 0, ""
-        for text in self.texts():
+        for text in self.texts(universal=universal):
             *whole, tail = text.split("\n")
             if whole:
                 whole[0], rest = rest + whole[0], ""

@@ -4,6 +4,7 @@ from pathlib import PurePosixPath
 
 from litfeed.errors import DataError
 from litfeed.sources.arrow import read_arrow, read_parquet
+from litfeed.sources.conll import read_conll
 from litfeed.sources.file import Reader
 from litfeed.sources.json_values import read_json
 from litfeed.sources.tables import read_csv, read_tsv, read_unquoted_tsv
@@ -20,6 +21,10 @@ FORMATS: dict[str, Reader] = {
     "text": read_text,
     "txt": read_text,
     "md": read_text,
+    "conll": read_conll,
+    "conllu": read_conll,
+    "iob": read_conll,
+    "bio": read_conll,
     "parquet": read_parquet,
     "arrow": read_arrow,
     "feather": read_arrow,

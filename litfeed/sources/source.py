@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from litfeed.errors import DataError, check_choice, check_count, excerpt
+from litfeed.sources.aligned import align
 from litfeed.sources.file import public, reading_errors
 from litfeed.sources.folders import splits_named
 from litfeed.sources.formats import FORMATS, reader_of, split_name
@@ -21,7 +22,7 @@ from litfeed.sources.part import Part
 from litfeed.sources.selection import parse_split, select
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-_FILE_SUFFIX = re.compile(r"\.(gz|zst|zip|bz2|xz|tar|tgz|xlsx?|conll|ya?ml|xml|dat|pkl)$", re.IGNORECASE)
+_FILE_SUFFIX = re.compile(r"\.(gz|zst|zip|bz2|xz|tar|tgz|xlsx?|ya?ml|xml|dat|pkl)$", re.IGNORECASE)
 
 
 class Source:
@@ -39,6 +40,7 @@ class Source:
         transform: Row → row, rows or None, before encoding; a callable or its import path.
         limit: Read no more than this many rows of each split.
         weight: This source's share of a mixture.
+        aligned_with: The text file whose lines are the targets of the lines of `path`.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Source:
         transform: str | Callable[..., Any] | None = None,
         limit: int | None = None,
         weight: float | None = None,
+        aligned_with: str | os.PathLike[str] | None = None,
     ) -> None:
         if not (isinstance(path, str | os.PathLike | list | tuple) or is_dataset(path)) or path == "":
             raise DataError(
@@ -75,6 +78,7 @@ class Source:
         self.revision = None if revision is None else str(revision)
         self.format, self.encoding, self.limit = format, encoding, limit
         self.columns, self.transform, self.weight = columns, transform, weight
+        self.aligned_with = aligned_with
 
     def __repr__(self) -> str:
         held = type(self.path).__name__ if is_dataset(self.path) else "rows"
@@ -108,6 +112,10 @@ class Source:
         return select(self.label, splits, self.split, self.limit)
 
     def _own_splits(self, memo: Path, refresh: bool) -> dict[str, list[Part]]:
+        if self.aligned_with is not None:
+            self._refuse("a source that has no `aligned_with`", "name", "revision", "data_files")
+            sides = (Source(path, format="text", encoding=self.encoding) for path in (self.path, self.aligned_with))
+            return align(*(side._own_splits(memo, refresh) for side in sides))
         location = self._location
         if self._on_hub:
             hub = HubDataset(location, self.name, self.data_files, self.revision)

@@ -1,0 +1,60 @@
+"""Two text files in which each line of one belongs to the same line of the other."""
+
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
+
+from litfeed.digests import digest
+from litfeed.errors import DataError
+from litfeed.sources.file import File, reading_errors
+from litfeed.sources.part import Part, Reading, Row, Rows
+from litfeed.sources.rows import gather
+
+
+class AlignedFiles(Part):
+    """A row is the `source` and the `target` on one line."""
+
+    def __init__(self, source: File, target: File) -> None:
+        self.source, self.target, self.name = source, target, source.name
+        self.digest = digest("aligned", source.digest, target.digest)
+        self.size = None if source.size is None or target.size is None else source.size + target.size
+
+    def chunks(self, reading: Reading) -> Iterator[Rows]:
+        return gather(self.name, self._rows())
+
+    def check_unchanged(self) -> None:
+        self.source.check_unchanged()
+        self.target.check_unchanged()
+
+    def _rows(self) -> Iterator[tuple[int, Row, int]]:
+        for line, (source, target) in enumerate(zip_longest(_lines(self.source), _lines(self.target)), 1):
+            if not (source or "").strip() and not (target or "").strip():
+                continue
+            if source is None or target is None:
+                short, long = (self.source, self.target) if source is None else (self.target, self.source)
+                raise DataError(
+                    f"{long.name}, line {line}: {short.name} has ended before this line, so the files are not "
+                    "aligned. Give both the same number of lines."
+                )
+            yield line, {"source": source, "target": target}, len(source) + len(target) + 2
+
+
+def align(sources: dict[str, list[Part]], targets: dict[str, list[Part]]) -> dict[str, list[Part]]:
+    """The files of each split, paired in sorted order."""
+    aligned: dict[str, list[Part]] = {}
+    for split in sources | targets:
+        for source, target in zip_longest(sources.get(split, ()), targets.get(split, ())):
+            if not (isinstance(source, File) and isinstance(target, File)):
+                raise DataError(
+                    f"{(source or target).name} has no file to be aligned with. "
+                    "Let `path` and `aligned_with` name the same number of text files."
+                )
+            aligned.setdefault(split, []).append(AlignedFiles(source, target))
+    return aligned
+
+
+def _lines(file: File) -> Iterator[str]:
+    """A stray carriage return ends no line, since that would shift all later ones, unless no line feed does."""
+    with reading_errors(file.name):
+        lines = (text.rstrip("\r") for text in file.lines(universal=False))
+        head = list(islice(lines, 2))
+        yield from head[0].split("\r") if len(head) == 1 else chain(head, lines)

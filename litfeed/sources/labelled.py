@@ -1,0 +1,58 @@
+"""What a supervised task needs to know of its label column, carried in the rows and so through a transform."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from litfeed.sources.part import Chunk, Part, Reading, Rows
+
+
+class ClassNumber(int):
+    """A value of a column that declares its classes. A number that a transform computes from it declares none."""
+
+    names: list[str]
+
+
+class ClassNumbers(list[Any]):
+    names: list[str]
+
+
+class Absent(str):
+    """Stands in for a label column that `columns` names and the row lacks, as rows to predict on do."""
+
+
+class LabelledPart(Part):
+    """Args:
+    optional: Field → column, for the fields that a row may lack.
+    """
+
+    def __init__(self, part: Part, optional: dict[str, str | int]) -> None:
+        self.part, self.optional = part, optional
+        self.name, self.digest, self.size, self.endless = part.name, part.digest, part.size, part.endless
+
+    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+        return (_LabelledChunk(chunk, chunk.size, self.optional) for chunk in self.part.chunks(reading))
+
+    def check_unchanged(self) -> None:
+        self.part.check_unchanged()
+
+
+@dataclass
+class _LabelledChunk:
+    chunk: Chunk
+    size: int
+    optional: dict[str, str | int]
+
+    def parse(self) -> Rows:
+        parsed = self.chunk.parse()
+        for column, declared in parsed.class_names.items():
+            names = list(declared)  # one list a chunk, by which the encoder stores it once a chunk
+            for row in parsed.rows:
+                if isinstance(value := row.get(column), int | list):
+                    row[column] = ClassNumber(value) if isinstance(value, int) else ClassNumbers(value)
+                    row[column].names = names
+        for field, column in self.optional.items():
+            for row in parsed.rows:
+                if column not in row:
+                    row.setdefault(field, Absent())
+        return parsed
