@@ -11,8 +11,10 @@ from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities import rank_zero_info
 
 import litfeed.models  # noqa: F401 - a short class name resolves only once its class is imported
-from litfeed.cli.config import instantiate
+from litfeed.cli.config import instantiate, make_data
+from litfeed.cli.labels import SaveLabels, excuse_parameters, has_classes, pass_labels
 from litfeed.datamodules import DataModule
+from litfeed.views.supervised import FIRST_WORD
 
 
 class PredictionWriter(Callback):
@@ -39,7 +41,8 @@ class PredictionWriter(Callback):
             torch.distributed.all_gather_object(shares, own)
         if trainer.is_global_zero:
             rows = [row for share in dict(shares).values() for row in share]
-            rows.sort(key=lambda row: (row.get("source_id", 0), row.get("row_id", 0)))
+            rows.sort(key=lambda row: (row.get("source_id", 0), row.get("row_id", 0), row.get(FIRST_WORD, 0)))
+            rows = _join_windows(rows)
             with self.path.open("w", encoding="utf-8") as file:
                 file.writelines(json.dumps(row, ensure_ascii=False, default=_plain) + "\n" for row in rows)
             rank_zero_info(f"litfeed: wrote {len(rows):,} predictions to {self.path}")
@@ -58,6 +61,17 @@ def _as_rows(outputs: Any, batch: Any) -> list[dict[str, Any]]:
     return [row for row in rows if row.get("row_id") != -1]
 
 
+def _join_windows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A sentence that was tagged in several windows becomes one row again."""
+    joined: list[dict[str, Any]] = []
+    for row in rows:
+        if isinstance(row.get("prediction"), list) and row.pop(FIRST_WORD, 0):
+            joined[-1]["prediction"] += row["prediction"]
+        else:
+            joined.append(row)
+    return joined
+
+
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
@@ -65,9 +79,18 @@ def _plain(value: Any) -> Any:
 class CLI(LightningCLI):
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--output", default="predictions.jsonl", help="Where `predict` writes.")
+        excuse_parameters(parser, True)
 
     def instantiate_classes(self) -> None:
+        parser, config = self._parser(self.subcommand), self.config[str(self.subcommand)]
+        # Only a DataModule that may have classes is made ahead of the model.
+        data: Any = make_data(parser, config) if has_classes(config) else None
+        has_labels = data is not None and pass_labels(data, config)
+        excuse_parameters(parser, False)
         instantiate(super().instantiate_classes)
+        if has_labels:
+            self.datamodule = data
+            self.trainer.callbacks.append(SaveLabels(data))  # type: ignore[attr-defined]
 
     def before_predict(self) -> None:
         if isinstance(self.datamodule, DataModule):

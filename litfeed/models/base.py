@@ -11,6 +11,7 @@ from torchmetrics import Metric
 
 from litfeed.collators import check_isolation
 from litfeed.datamodules import DataModule
+from litfeed.errors import DataError
 
 Batch = dict[str, Any]
 
@@ -29,6 +30,8 @@ class Model(LightningModule):
     """
 
     auto_class: ClassVar[Any] = transformers.AutoModel
+    load_options: ClassVar[dict[str, Any]] = {}
+    """Further keywords of `from_pretrained`."""
 
     def __init__(
         self,
@@ -45,7 +48,9 @@ class Model(LightningModule):
         if isinstance(model, str | Path):
             settings = transformers.AutoConfig.from_pretrained(model, **(config or {}))
             if pretrained:
-                model = self.auto_class.from_pretrained(model, config=settings, dtype=torch.float32)
+                model = self.auto_class.from_pretrained(
+                    model, config=settings, dtype=torch.float32, **self.load_options
+                )
             else:
                 model = self.auto_class.from_config(settings, dtype=torch.float32)
         self.model = model.train()
@@ -81,13 +86,19 @@ class Model(LightningModule):
     def inputs(self, batch: Batch, *without: str) -> Batch:
         return {name: value for name, value in batch.items() if name not in (*_NOT_FOR_THE_MODEL, *without)}
 
+    def labels_of(self, batch: Batch) -> torch.Tensor:
+        if "labels" not in batch:
+            raise DataError("These rows have no labels to be scored by. Predict on them, or set test_source.")
+        return batch["labels"]
+
     def loss(self, batch: Batch) -> torch.Tensor:
         return self(**batch).loss
 
     def training_step(self, batch: Batch, batch_idx: int) -> torch.Tensor:
         loss = self.loss(batch)
         self.log("train_loss", loss, prog_bar=True, batch_size=1)
-        return loss
+        # A filler batch only keeps this rank in step, so it must not move the weights.
+        return loss * (batch["row_id"] >= 0).any() if "row_id" in batch else loss
 
     def validation_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> None:
         only_minitrain = self.data is not None and "validation" not in self.data.splits

@@ -74,7 +74,7 @@ class Splitter:
             chosen = np.isin(hashes, hashes[chosen]) if split != "train" else chosen
         elif self.strata is not None:
             strata = np.concatenate([self.strata(selection.store, selection.rows) for selection in pool])
-            ranks = _ranks_within(strata, scramble(hashes, self.seed, _SALTS[split]))
+            ranks = _ranks_within(strata, scramble(hashes, self.seed, _SALTS[split]), split == "train")
             chosen = np.isin(hashes, hashes[_lowest(ranks, _count(size, len(ranks)))])
         else:
             scores = scramble(hashes, self.seed, _SALTS[split])
@@ -93,11 +93,14 @@ def _lowest(scores: Array, count: Size) -> Array:
     return scores <= np.partition(scores, int(count) - 1)[int(count) - 1]
 
 
-def _ranks_within(strata: Array, scores: Array) -> Array:
-    """Each row's rank in its class, as a share of the class. A class's only row ranks last, and so stays in train."""
+def _ranks_within(strata: Array, scores: Array, for_train: bool) -> Array:
+    """Each row's rank in its class, as a share of the class. One row of each, with its copies, is kept for train."""
     order = np.lexsort((scores, strata))
     _, firsts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
     ranks = np.empty(len(order))
     ranks[order] = (np.arange(len(order)) - firsts.repeat(sizes) + 0.5) / sizes.repeat(sizes)
-    ranks[order[firsts + sizes - 1]] += 1
+    if for_train:
+        ranks[order[firsts]] -= 1
+    else:
+        ranks[np.isin(scores, scores[order[firsts + sizes - 1]])] += 1
     return ranks + scores / 2.0**64 * 1e-9

@@ -88,6 +88,12 @@ class ExampleView(View):
         kept = None if self._kept_lengths is None else self._kept_lengths[indices]
         return with_labels(Examples(self._columns).take(self.indices[indices], kept))
 
+    def keep(self, kept: Array) -> None:
+        """Leave out the examples that are not `kept`."""
+        self.indices, self.rows = self.indices[kept], self.rows[kept]
+        self.lengths, self.targets = self.lengths[kept], self.targets[kept]
+        self._kept_lengths = None if self._kept_lengths is None else self.lengths
+
     def _limit(self, max_length: int, overflow: str) -> None:
         long = np.flatnonzero(self.lengths > max_length)
         rows = self.store.rows[self.indices[long]]

@@ -1,0 +1,108 @@
+"""A source text and its target, for encoder-decoder models."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from litfeed.datamodules.supervised import SupervisedDataModule, absence, settle_overflow
+from litfeed.errors import DataError, check_count, excerpt
+from litfeed.examples import ROW, TARGETS, Examples
+from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.sources import Reading, Row
+from litfeed.tokenization.inputs import Inputs, call_settings
+from litfeed.views import Selection, View
+from litfeed.views.supervised import LABELLED, REPEAT, LabelledView
+
+_LOST = "_lost"
+"""How many tokens were cut from a target."""
+
+
+class Pair(NamedTuple):
+    source: str
+    targets: list[str]
+    absence: str
+
+
+@dataclass
+class Seq2SeqEncoder(Encoder):
+    fields = {
+        "source": ("src", "input", "text", "document", "article", "dialogue", "question", "prompt"),
+        "target": ("tgt", "output", "summary", "highlights", "answer", "completion"),
+    }
+
+    prefix: str = ""
+    limit: int | None = None
+    target_limit: int | None = None
+    overflow: str = "truncate"
+    tokenizer_settings: Any = None
+
+    @cached_property
+    def sides(self) -> tuple[Inputs, Inputs]:
+        return Inputs(self.engine, self.limit), Inputs(self.engine, self.target_limit, target=True)
+
+    def reading(self) -> Reading:
+        return Reading(super().reading().names, documents="line")
+
+    def read(self, row: Row) -> Pair:
+        if "instruction" in row and "input" in row:
+            raise DataError('the row has an "instruction" that would be left out; join it to "input" with a transform.')
+        if not (source := " ".join(_texts(row, "source"))):
+            raise Drop("empty source")
+        return Pair(source, _texts(row, "target") if "target" in row else [], absence(row, "target"))
+
+    def encode(self, records: list[Pair], notes: Notes) -> Examples:
+        inputs, cut = self.sides[0].encode([self.prefix + record.source for record in records])
+        outputs, lost = self.sides[1].encode([target for record in records for target in record.targets or [""]])
+        counts = np.array([len(record.targets) for record in records])
+        rows = np.arange(len(records)).repeat(np.maximum(counts, 1))
+        for row, record in enumerate(records):
+            if record.absence or len(record.targets) > 1:
+                notes.remark(row, record.absence or "several targets, so an example for each")
+        ids = inputs.ids if len(rows) == len(records) else inputs.ids.take(rows)
+        own = {TARGETS: outputs.ids.lengths.astype(np.int32), _LOST: lost.astype(np.int32), LABELLED: counts[rows] > 0}
+        repeats = np.diff(rows, prepend=-1) == 0
+        examples = Examples({"input_ids": ids, "labels": outputs.ids, ROW: rows, REPEAT: repeats} | own)
+        cause = f"source longer than max_length={self.limit}"
+        examples = settle_overflow(examples, cut[rows] > 0, cause, self.overflow, notes)
+        cause = f"target longer than max_target_length={self.target_limit}"
+        return settle_overflow(examples, examples.numbers(_LOST) > 0, cause, self.overflow, notes)
+
+
+def _texts(row: Row, field: str) -> list[str]:
+    """The texts that are not blank, of a field that holds one or a list."""
+    value = row.get(field, "")
+    if not isinstance(value, list | tuple):
+        value = [] if value is None else [text_field(row, field)]
+    elif not all(isinstance(item, str) for item in value):
+        raise DataError(f'"{field}" is {excerpt(value)}; expected a text or a list of texts.')
+    return [text for text in value if text and not text.isspace()]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Seq2SeqDataModule(SupervisedDataModule):
+    """`input_ids` for the encoder and `labels` for the decoder. Both count against a batch's budget."""
+
+    encoder_class = Seq2SeqEncoder
+    label_field = "target"
+    label_advice = ", its file with Source(..., aligned_with=...)"
+
+    prefix: str = ""
+    """Put before every source, such as `summarize: ` for T5."""
+    max_target_length: int | None = None
+    """The most tokens in a target. By default `max_length`."""
+
+    def check_options(self) -> None:
+        super().check_options()
+        check_count("max_target_length", self.max_target_length)
+
+    def make_encoder(self) -> Encoder:
+        limits = self.length_limit, self.max_target_length or self.length_limit
+        return Seq2SeqEncoder(self.prefix, *limits, self.overflow or self.overflows[0], call_settings(self.engine))
+
+    def make_labelled_view(self, selection: Selection) -> View:
+        view = LabelledView(selection, streams=("input_ids", "labels"))
+        if self.max_target_length is None:  # no one asked for targets to be cut, so the loss is checked
+            view.lost_targets = int(selection.store.examples.numbers(_LOST)[view.indices].sum())
+        return view

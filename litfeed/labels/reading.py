@@ -1,0 +1,99 @@
+"""From a column's value to the names of classes, the same whichever file format held it."""
+
+import ast
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from litfeed.errors import DataError, excerpt
+
+_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
+
+
+class Label(NamedTuple):
+    names: Sequence[str]
+    is_list: bool = False
+    declared: Sequence[str] = ()
+    """All the classes, in order, where the data says what they are."""
+
+
+def read_label(value: Any, separator: str | None = None) -> Label | None:
+    """A class, several, or a number. None for a row that has no label."""
+    declared = getattr(value, "names", ())
+    if isinstance(value, str) and separator and not value.startswith("["):
+        value = value.split(separator)
+    if (items := read_list(value)) is None:
+        name = _name(value, declared)
+        return Label((name,), False, declared) if name else None
+    names = [name for item in items if (name := _name(item, declared))]
+    if len(set(names)) < len(names) and set(names) <= {"0", "1", "false", "true"}:
+        if len(names) == 2:
+            raise DataError(f"the label is {excerpt(value)}, and two flags look like class numbers; list the classes.")
+        flagged = [str(place) for place, name in enumerate(names) if name in ("1", "true")]
+        return Label(flagged, True, _positions(len(names)))
+    return Label(names, True, declared)
+
+
+def read_tags(value: Any) -> Label | None:
+    """A tag for each word. None for a row that has none."""
+    declared = getattr(value, "names", ())
+    if (items := read_list(value)) is None:
+        items = (name := _name(value, declared)) and name.split()
+    try:
+        found = {item: _name(item, declared) for item in dict.fromkeys(items)}
+    except TypeError:
+        raise DataError(f"the tags are {excerpt(value)}; expected one name or number a word.") from None
+    if not any(found.values()):
+        return None
+    names = list(map(found.__getitem__, items))
+    if not all(found.values()):
+        raise DataError(f"word {names.index('') + 1} has no tag.")
+    return Label(names, True, declared)
+
+
+def read_list(value: Any) -> list[Any] | None:
+    """The items of a list, also of one that a table holds as text."""
+    if isinstance(value, str):
+        if value[:1] != "[" or value[-1] != "]":
+            return None
+        try:  # numpy prints no commas, and Python would join its strings into one
+            value = ast.literal_eval(value if "," in value else re.sub(r"""(?<=['"\d.])\s+(?=['"\d])""", ",", value))
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return None
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(value) if isinstance(value, list | tuple) else None
+
+
+def class_name(value: Any) -> str:
+    """1, "1" and 1.0 are one class, as are True and "TRUE". Empty for no value."""
+    if not isinstance(value, str):
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if value is None or value != value:
+            return ""
+        if not isinstance(value, int | float):
+            raise DataError(f"the label is {excerpt(value)}; expected a name, a number, or a list of them.")
+    return _normalised(str(value))
+
+
+@functools.lru_cache(1 << 14)
+def _normalised(text: str) -> str:
+    text = text.strip()
+    if re.search("[\0\ud800-\udfff]", text):
+        raise DataError(f"the label {text!a} holds something that is no character.")
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+
+
+def _name(value: Any, declared: Sequence[str]) -> str:
+    if not declared or not isinstance(value, int):
+        return class_name(value)
+    if value >= len(declared):
+        raise DataError(f"the label is {value}, but the data declares only {len(declared)} classes.")
+    return class_name(declared[value]) if value >= 0 else ""  # `datasets` writes -1 for no label
+
+
+@functools.cache
+def _positions(count: int) -> list[str]:
+    return list(map(str, range(count)))

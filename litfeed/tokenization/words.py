@@ -1,0 +1,35 @@
+"""Texts that are already split into words."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from litfeed.ragged import Array, Ragged
+from litfeed.tokenization.engine import Engine
+
+
+def encode_words(engine: Engine, words: list[str], prefix: str = "") -> tuple[Ragged, Array]:
+    """The ids of each word, and which words the tokenizer erases. Those get the unknown token, to carry their tags.
+
+    With `is_split_into_words` a tokenizer takes each word alone, so each distinct word is encoded only once.
+    """
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    ids = engine.encode([prefix + word for word in numbers])
+    erased, unknown = ids.lengths == 0, engine.tokenizer.unk_token_id
+    ids = ids.append(engine.pad_id if unknown is None else unknown, erased)
+    order = np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
+    return ids.take(order), erased[order]
+
+
+def window_starts(offsets: Array, room: int, goes_on: Sequence[bool]) -> Iterator[int]:
+    """The first word of each window of at most `room` tokens. No word is longer than that.
+
+    Args:
+        offsets: Where each word's tokens start, and the last one's end.
+        goes_on: Per word, whether it should stay with the word before it.
+    """
+    start, count = 0, len(offsets) - 1
+    while start < count:
+        yield start
+        stop = int(offsets.searchsorted(offsets[start] + room, "right")) - 1
+        start = next((word for word in range(stop, start, -1) if word == count or not goes_on[word]), stop)

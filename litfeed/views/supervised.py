@@ -1,0 +1,97 @@
+"""Views of examples that may lack their labels: such rows can be predicted on, and nothing else."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from litfeed.errors import DataError, excerpt
+from litfeed.examples import IGNORE, Column, Examples
+from litfeed.labels import MULTI_LABEL, REGRESSION, Labels
+from litfeed.labels.stored import KEYS, VALUE, names_in
+from litfeed.ragged import Array, Ragged
+from litfeed.store import Note
+from litfeed.views.selection import Selection
+from litfeed.views.view import ExampleView
+
+LABELLED = "_labelled"
+REPEAT = "_repeat"
+"""Whether an example has the input of the one before it, with another target."""
+WORD_STARTS, FIRST_WORD = "word_starts", "first_word"
+
+
+class InputView(ExampleView):
+    """The inputs alone, each once."""
+
+    def __init__(self, selection: Selection) -> None:
+        super().__init__(selection)
+        self._columns.pop("labels", None)
+        if REPEAT in self.store.examples.columns:
+            self.keep(~self.store.examples.numbers(REPEAT)[self.indices])
+
+
+class LabelledView(ExampleView):
+    """The examples that have labels. The others are counted."""
+
+    def __init__(self, selection: Selection, streams: Sequence[str] = ("input_ids",)) -> None:
+        super().__init__(selection, streams=streams)
+        if not (labelled := self.store.examples.numbers(LABELLED)[self.indices]).all():
+            self.notes[Note("dropped", "no label")] = np.unique(self.rows[~labelled])
+            self.keep(labelled)
+
+
+class ClassView(LabelledView):
+    """`labels` is a class's number, a flag for each class, or a value."""
+
+    def __init__(self, selection: Selection, labels: Labels) -> None:
+        super().__init__(selection)
+        self.labels = labels
+        self._check()
+        if labels.problem_type != REGRESSION:
+            self._keys, self._numbers = labels.numbering(self.store, self.indices)
+
+    def take(self, indices: Array) -> Examples:
+        examples = super().take(indices)
+        examples.columns["labels"] = self._labels(self.indices[indices], examples)
+        return examples
+
+    def _labels(self, chosen: Array, examples: Examples) -> Column:
+        if self.labels.problem_type == REGRESSION:
+            return self.store.examples.numbers(VALUE)[chosen].astype(np.float32)
+        keys = self.store.examples.ragged(KEYS)
+        if self.labels.problem_type != MULTI_LABEL:
+            return self._numbered(keys.values[keys.offsets[chosen]])
+        keys = keys.take(chosen)
+        flags = np.zeros((len(chosen), len(self.labels.names)), np.float32)
+        flags[np.arange(len(chosen)).repeat(keys.lengths), self._numbered(keys.values)] = 1
+        return Ragged(flags.ravel(), np.arange(len(chosen) + 1) * flags.shape[1])
+
+    def _numbered(self, keys: Array) -> Array:
+        return self._numbers[self._keys.searchsorted(keys)]
+
+    def _check(self) -> None:
+        stored, kind = self.store.examples, self.labels.problem_type
+        unfit = (stored.ragged(KEYS).lengths != 1) & (kind != MULTI_LABEL)
+        if kind == REGRESSION:
+            unfit |= ~np.isfinite(stored.numbers(VALUE))
+        if len(wrong := self.indices[unfit[self.indices]][:1]):
+            names = [name for name, _ in names_in(self.store, wrong).values()]
+            raise DataError(
+                f"{self.store.place(self.store.rows[wrong[0]])}: the label is "
+                f"{excerpt(names[0] if len(names) == 1 else names)}, but {kind} takes one "
+                f"{'number' if kind == REGRESSION else 'class'}. Fix the row, or set problem_type."
+            )
+
+
+class TagView(ClassView):
+    """`labels` has each word's tag on its first token."""
+
+    def _labels(self, chosen: Array, examples: Examples) -> Column:
+        del examples.columns[FIRST_WORD]
+        starts = examples.ragged(WORD_STARTS).values
+        del examples.columns[WORD_STARTS]
+        tags = np.full(len(starts), IGNORE)
+        tags[starts] = self._numbered(self.store.examples.ragged(KEYS).take(chosen).values)
+        return examples.ids.with_values(tags)
+
+    def _check(self) -> None:
+        """The encoder has seen to one tag a word."""

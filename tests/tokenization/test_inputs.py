@@ -1,0 +1,38 @@
+import itertools
+
+import pytest
+import transformers
+
+from litfeed import DataError
+from litfeed.tokenization import Engine
+from litfeed.tokenization.inputs import Inputs
+from tests.helpers import WORDS, tiny_tokenizer
+from tests.supervised import word_pieces
+
+TOKENIZERS = {
+    "bert": word_pieces,
+    "cuts left": lambda: word_pieces(truncation_side="left"),
+    "no special tokens": tiny_tokenizer,
+    "bos": lambda: tiny_tokenizer(sentencepiece=True),
+    "python": transformers.ByT5Tokenizer,
+}
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+@pytest.mark.parametrize("limit", [None, 10, 11])
+@pytest.mark.parametrize("kind", TOKENIZERS)
+def test_inputs_equal_a_call_to_the_tokenizer(kind, limit, parts):
+    tokenizer = TOKENIZERS[kind]()
+    lengths = zip(*itertools.product(range(1, 13), repeat=parts), strict=True)
+    texts = [[" ".join(WORDS[side : side + n]) for n in column] for side, column in enumerate(lengths)]
+    examples, lost = Inputs(Engine(tokenizer), limit, parts).encode(*texts)
+    assert not getattr(getattr(tokenizer, "backend_tokenizer", None), "truncation", None)
+
+    expected = tokenizer(*texts, truncation=bool(limit), max_length=limit, return_attention_mask=False)
+    assert {name: [example[name] for example in examples] for name in examples.columns} == dict(expected)
+    assert (examples.ids.lengths + lost).tolist() == list(map(len, tokenizer(*texts)["input_ids"]))
+
+
+def test_a_limit_that_only_special_tokens_fit_is_refused():
+    with pytest.raises(DataError, match="leaves no room"):
+        Inputs(Engine(word_pieces()), 3, parts=2)
