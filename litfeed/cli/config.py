@@ -5,20 +5,25 @@ from typing import Any
 from jsonargparse import ArgumentParser, Namespace, set_parsing_settings
 from lightning.pytorch import LightningDataModule
 
+from litfeed.cli.arguments import TRAINING_SECTIONS, TRAINING_VALUES
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError
 
-_TRAINING_SECTIONS = ("model", "trainer", "optimizer", "lr_scheduler", "seed_everything", "ckpt_path", "output")
+_ACCEPTED = "Accepted, so that a training config can be read."
 
 set_parsing_settings(docstring_parse_attribute_docstrings=True)
 
 
-def data_parser(command: str, description: str) -> ArgumentParser:
-    parser = ArgumentParser(prog=f"litfeed {command}", description=description)
+def data_parser(command: str, description: str = "") -> ArgumentParser:
+    """It raises `ArgumentError`, which `main` puts into a few words."""
+    parser = ArgumentParser(prog=f"litfeed {command}", description=description, exit_on_error=False)
     parser.add_argument("-c", "--config", action="config", help="The config that `litfeed fit` takes.")
     parser.add_subclass_arguments(LightningDataModule, "data", required=False)
-    for section in _TRAINING_SECTIONS:
-        parser.add_argument(f"--{section}", type=Any, help="Accepted, so that a training config can be read.")
+    # The classes in these sections need not be installed, nor the devices present.
+    parser.add_argument("--trainer", type=dict[str, Any] | None, enable_path=True, help=_ACCEPTED)
+    for name in (*TRAINING_SECTIONS, *TRAINING_VALUES):
+        if name != "trainer":
+            parser.add_argument(f"--{name}", type=Any, help=_ACCEPTED)
     return parser
 
 

@@ -30,7 +30,7 @@ class Cache:
         if (manifest := read_manifest(folder)) is None:
             return None
         try:
-            digests = file_digests([folder / name for name in manifest.arrays], self.memo / f"{key}.json")
+            digests = file_digests([folder / name for name in manifest.arrays], self.hashes_of(key))
             if digests != [file.digest for file in manifest.arrays.values()]:
                 return None
             store = Store(folder, manifest)
@@ -45,6 +45,10 @@ class Cache:
         manifests = self.entries.glob(f"{key.partition('-')[0]}-*/{MANIFEST}")
         found = sorted(manifests, key=lambda path: -path.stat().st_mtime)
         return [path.parent.name for path in found if path.parent.name != key and not path.parent.suffix]
+
+    def hashes_of(self, key: str) -> Path:
+        """Where the hashes of the entry's files are remembered."""
+        return self.memo / f"{key}.json"
 
     def draft(self, key: str) -> Path:
         return self.entries / f"{key}.draft"

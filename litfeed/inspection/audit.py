@@ -1,0 +1,136 @@
+"""The audit from start to end."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import get_args
+
+import numpy as np
+
+from litfeed.datamodules import DataModule
+from litfeed.errors import DataError, check_count
+from litfeed.inspection import findings, samples
+from litfeed.inspection.facts import Finding, Level, Portion, Sample
+from litfeed.inspection.lengths import measure
+from litfeed.inspection.opening import open_leniently
+from litfeed.inspection.report import Report
+from litfeed.inspection.rows import Twins, account, used_rows, views_by_store
+from litfeed.inspection.scan import Scan, widths_of
+from litfeed.inspection.training import Run, plan
+from litfeed.inspection.vocabulary import Vocabulary
+from litfeed.views import Split, View
+
+
+def inspect(
+    data: DataModule,
+    *,
+    devices: int = 1,
+    accumulate_grad_batches: int = 1,
+    limit_train_batches: int | float | None = None,
+    max_epochs: int | None = None,
+    max_steps: int | None = None,
+    examples: int = 2,
+    rows: Sequence[int] = (),
+) -> Report:
+    """Audit all of a DataModule's data. The cache is filled if need be; `data` stays as it was.
+
+    Args:
+        devices: The data-parallel devices of all nodes. The four settings after it are the Trainer's.
+        examples: How many examples to show.
+        rows: Show these rows of each source instead, in full. They count from 0, as `row_id` does.
+    """
+    run = Run(devices, accumulate_grad_batches, limit_train_batches, max_epochs, max_steps)
+    check_count("examples", examples, least=0)
+    with _without_setup_log():
+        opened, errors = open_leniently(data)
+        splits = [opened.splits[name] for name in ("train", "validation", "test") if name in opened.splits]
+        if not (splits := splits or [split for split in [opened.splits.get("predict")] if split]):
+            raise DataError("There is no data to inspect. Set source.")
+        vocabulary, twins, first = Vocabulary(opened), Twins(splits), splits[0]
+        scans = {view: Scan(view, vocabulary) for split in splits for view in split.views}
+        lengths, training = measure(opened, first, data.length_limit, vocabulary), None
+        if first.name == "train":
+            try:
+                training = plan(opened, run, widths_of([scans[view] for view in first.views]))
+            except DataError as error:
+                errors.append(error)
+    inputs = [account(store, views) for store, views in views_by_store(splits).items()]
+    portions = [portion for split in splits for portion in _portions(opened, split, scans, twins)]
+    labels = _count_labels(splits, scans, vocabulary)
+    found = [
+        *(Finding("error", "stops_training", f"Training would stop here. {error}") for error in errors),
+        *findings.about_tokens(opened, list(scans.values())),
+        *findings.about_twins(splits, twins),
+        *findings.about_rows(inputs),
+        *findings.about_task(opened, first),
+        *findings.about_mixture(portions),
+        *findings.about_labels(labels),
+        *(findings.about_batching(training) if training else ()),
+    ]
+    shown = _rows(opened, splits, rows, vocabulary) if rows else samples.typical(first, examples, vocabulary)
+    return Report(
+        task=type(data).__name__,
+        tokenizer=vocabulary.tokenizer.name_or_path or type(vocabulary.tokenizer).__name__,
+        findings=sorted(found, key=lambda finding: get_args(Level).index(finding.level)),
+        inputs=inputs,
+        splits=portions,
+        labels=labels,
+        lengths=lengths,
+        training=training,
+        examples=list(shown),
+    )
+
+
+@contextlib.contextmanager
+def _without_setup_log() -> Iterator[None]:
+    """The report says all that it does."""
+    before = logging.root.manager.disable
+    logging.disable(max(before, logging.INFO))
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+def _portions(data: DataModule, split: Split, scans: Mapping[View, Scan], twins: Twins) -> Iterator[Portion]:
+    tokens = np.array([scans[view].tokens for view in split.views])
+    shares, repeats = tokens / max(tokens.sum(), 1), np.ones(len(tokens))
+    with contextlib.suppress(DataError):  # planning has met the same error, and reported it
+        if split.name == "train" and (mixture := data.catalog.mixture(split)):
+            shares, repeats = mixture.shares, mixture.shares * mixture.epoch_tokens / mixture.totals
+    for number, view in enumerate(split.views):
+        yield Portion(
+            split=split.name,
+            source=data.catalog.names[view.selection.source_id],
+            rows=len(used_rows(view)),
+            examples=len(view),
+            tokens=int(tokens[number]),
+            trained_tokens=int(scans[view].trained.sum()) if scans[view].trains_tokens else None,
+            duplicates=len(twins.repeated[view]),
+            also_in={name: len(rows) for name, rows in twins.leaked[view].items()},
+            share=float(shares[number]),
+            repeats=float(repeats[number]),
+        )
+
+
+def _count_labels(
+    splits: Sequence[Split], scans: Mapping[View, Scan], vocabulary: Vocabulary
+) -> dict[str, dict[str, int]]:
+    if not (seen := {label for scan in scans.values() for label in scan.labels}):
+        return {}
+    labels = sorted(seen | set(range(len(vocabulary.label_names))))
+    return {
+        split.name: {vocabulary.label(n): sum(scans[view].labels[n] for view in split.views) for n in labels}
+        for split in splits
+    }
+
+
+def _rows(data: DataModule, splits: Sequence[Split], rows: Sequence[int], vocabulary: Vocabulary) -> Iterator[Sample]:
+    stores = views_by_store(splits)
+    most = max(store.row_count for store in stores)
+    for row in rows:
+        if not 0 <= row < most:
+            raise DataError(f"There is no row {row}; the rows are numbered from 0 to {most - 1}.")
+        for store, views in stores.items():
+            if row < store.row_count:
+                yield from samples.of_row(store, views, row, bool(data.window), vocabulary)

@@ -1,0 +1,92 @@
+"""Where every row went."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from litfeed.examples import CONTINUES
+from litfeed.inspection.facts import Cause, Input, Place
+from litfeed.ragged import Array
+from litfeed.store import Note, Store
+from litfeed.views import Split, View
+
+_MOST_PLACES = 1000
+_FATES = ("bad", "dropped", "cut", "kept")
+
+
+def places(store: Store, rows: Array) -> list[Place]:
+    return [Place(row, store.place(row)) for row in rows[:_MOST_PLACES].tolist()]
+
+
+def views_by_store(splits: Iterable[Split]) -> dict[Store, dict[str, View]]:
+    found: dict[Store, dict[str, View]] = {}
+    for split in splits:
+        for view in split.views:
+            found.setdefault(view.store, {})[split.name] = view
+    return found
+
+
+def noted_rows(store: Store, views: Iterable[View]) -> dict[Note, Array]:
+    """What the encoder and the length limit did, together."""
+    noted = store.noted_rows()
+    for view in views:
+        noted |= {note: np.union1d(noted.get(note, rows), rows) for note, rows in view.notes.items()}
+    return noted
+
+
+def used_rows(view: View) -> Array:
+    """A row that lost one of its examples and kept another is still used."""
+    used = np.zeros(view.store.row_count, bool)
+    used[view.selection.rows] = True
+    for note, rows in view.notes.items():
+        used[rows] &= note.fate != "dropped"
+    used[view.rows] = True
+    return np.flatnonzero(used)
+
+
+def account(store: Store, views: Mapping[str, View]) -> Input:
+    noted = noted_rows(store, views.values())
+    fates = {fate: np.zeros(store.row_count, bool) for fate in (*_FATES, "used")}
+    for note, rows in noted.items():
+        fates[note.fate][rows] = True
+    for view in views.values():
+        fates["used"][used_rows(view)] = True
+    causes = [Cause(note.fate, note.cause, len(rows), places(store, rows)) for note, rows in noted.items() if len(rows)]
+    parts = store.manifest.parts
+    return Input(
+        name=parts[0].name if len(parts) == 1 else store.manifest.source,
+        read=store.row_count,
+        **{fate: int(fates[fate].sum()) for fate in ("used", "bad", "dropped", "cut")},
+        causes=sorted(causes, key=lambda cause: (_FATES.index(cause.fate), -cause.rows)),
+    )
+
+
+class Twins:
+    """Equal rows, within a split and between splits. Rows are equal when the fields that the task reads are."""
+
+    def __init__(self, splits: Sequence[Split]) -> None:
+        self.repeated: dict[View, Array] = {}
+        """The rows that repeat an earlier row of their split."""
+        self.leaked: dict[View, dict[str, Array]] = {}
+        """The rows that stand in a later split too."""
+        later: dict[str, Array] = {}
+        for split in reversed(splits):
+            rows = [_whole_documents(view) for view in split.views]
+            hashes = [view.store.hashes[own] for view, own in zip(split.views, rows, strict=True)]
+            distinct, firsts = np.unique(np.concatenate(hashes), return_index=True)
+            repeats = np.ones(sum(map(len, rows)), bool)
+            repeats[firsts] = False
+            for view, own, own_hashes in zip(split.views, rows, hashes, strict=True):
+                self.repeated[view], repeats = own[repeats[: len(own)]], repeats[len(own) :]
+                self.leaked[view] = {name: own[np.isin(own_hashes, theirs)] for name, theirs in later.items()}
+            later = {split.name: distinct} | later
+
+
+def _whole_documents(view: View) -> Array:
+    """The pieces of one document share a hash, as do its head and its tail, without being copies of each other."""
+    rows, store = used_rows(view), view.store
+    if view.selection.share[0] > 0:
+        return rows[:0]
+    if CONTINUES in store.examples.columns:
+        return rows[~np.isin(rows, store.rows[store.examples.numbers(CONTINUES)])]
+    return rows

@@ -1,0 +1,97 @@
+import json
+import os
+
+import pytest
+
+from litfeed import InstructionDataModule
+from litfeed.cli import main
+from litfeed.store import Cache
+from tests.helpers import instruction_rows, tiny_tokenizer, write_jsonl
+
+
+@pytest.fixture
+def folders():
+    """The entries of a.jsonl and b.jsonl."""
+    sources = [write_jsonl(f"{name}.jsonl", instruction_rows(count)) for name, count in (("a", 3), ("b", 5))]
+    return [store.folder for store in InstructionDataModule(sources, tiny_tokenizer()).stores("train")]
+
+
+@pytest.fixture
+def cache(capsys):
+    def run(*arguments, status=0):
+        try:
+            main(["cache", *arguments])
+        except SystemExit as stopped:
+            assert stopped.code == status
+        else:
+            assert status == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+def age(folder, days):
+    for path in folder.iterdir():
+        os.utime(path, (then := path.stat().st_mtime - days * 86_400, then))
+
+
+def test_list_gives_source_size_and_last_use(folders, cache):
+    age(folders[0], 40)
+    recent, old = json.loads(cache("list", "--json"))
+    assert (recent["source"], recent["rows"], old["source"]) == ("b.jsonl", 5, "a.jsonl")
+    assert old["size"] == sum(path.stat().st_size for path in folders[0].iterdir())
+    assert f"{old['id']}  a.jsonl" in cache()
+    cache("verify")
+    assert json.loads(cache("--json", "--older-than", "30")) == [old]
+    InstructionDataModule("a.jsonl", tiny_tokenizer()).prepare_data()
+    assert json.loads(cache("--json", "--older-than", "30")) == []
+
+
+def test_a_config_or_a_folder_names_the_cache(folders, cache, tmp_path):
+    (tmp_path / "cache").rename(tmp_path / "moved")
+    (tmp_path / "run.yaml").write_text("data: {class_path: litfeed.ChatDataModule, init_args: {cache_dir: moved}}")
+    assert "0 entries" in cache()
+    assert "2 entries" in cache("--dir", "moved")
+    assert "2 entries" in cache("--config", "run.yaml")
+
+
+@pytest.mark.parametrize("name", ["0.values", "manifest.json"])
+def test_damage_is_found_and_removed(folders, cache, name):
+    assert "none damaged" in cache("verify")
+    (folders[1] / name).write_bytes((folders[1] / name).read_bytes()[::-1])
+    assert f"damaged: {name}" in cache("verify", status=1)
+    cache("remove", "--damaged")
+    assert [folder.exists() for folder in folders] == [True, False]
+
+
+def test_remove_takes_only_what_is_named(folders, cache):
+    cache("remove", status=2)
+    with pytest.raises(SystemExit, match=r'is called "aa\.jsonl". Did you mean a\.jsonl'):
+        main(["cache", "remove", "b.jsonl", "aa.jsonl"])
+    cache("remove", "a.jsonl")
+    assert [folder.exists() for folder in folders] == [False, True]
+    cache("remove", json.loads(cache("--json"))[0]["id"])
+    assert not folders[1].exists()
+
+
+def test_remove_leaves_what_litfeed_did_not_write(folders, cache, tmp_path):
+    entries = folders[0].parent
+    theirs = [folders[0] / "notes.txt", entries / "mine" / "manifest.json", tmp_path / "elsewhere" / "manifest.json"]
+    for path in theirs:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    (entries / f"{'0' * 20}-{'0' * 20}").symlink_to(tmp_path / "elsewhere")
+    assert "Removed 2 entries" in cache("remove", "--all")
+    assert [path.read_text() for path in theirs] == ["mine"] * 3
+    assert list(folders[0].iterdir()) == theirs[:1]
+
+
+def test_remove_leaves_a_build_that_is_running(folders, cache):
+    key = folders[0].name
+    draft = folders[0].rename(Cache().draft(key))
+    with Cache().writing(key):
+        assert "a.jsonl  kept: it is being built" in cache("remove", "--all", status=1)
+    assert (draft / "manifest.json").exists()
+    assert "unfinished" in cache("verify")
+    cache("remove", "--all")
+    assert not draft.exists()

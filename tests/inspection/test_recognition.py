@@ -1,0 +1,37 @@
+import pytest
+
+from litfeed import DataError
+from litfeed.datamodules import DataModule
+from litfeed.inspection.recognition import recognise
+from tests.helpers import chat, tiny_tokenizer
+
+
+@pytest.mark.parametrize(
+    ("row", "task"),
+    [
+        ({"messages": chat("a", "b"), "prompt": "a", "id": "x"}, "Chat"),
+        ({"messages": [{"role": "bot"}], "id": "x"}, "Chat"),
+        ({"Instruction": "a", "Input": "", "Output": "b"}, "Instruction"),
+        ({"question": "a", "answer": "b"}, "Instruction"),
+        ({"text": "a", "source": "web"}, "Text"),
+        ({"body": "a", "id": 1}, "Text"),
+        ({"instruction": "a", "output": "b", "chosen": "b", "rejected": "c"}, "Preference"),
+        ({"messages": chat("a", "b"), "label": True}, "Preference"),
+        ({"question": "a", "label": "sea"}, "Classification"),
+        ({"tokens": ["a"], "ner_tags": ["O"]}, "TokenClassification"),
+        ({"article": "a", "highlights": "b"}, "Seq2Seq"),
+        ({"editor": "a", "target": "b"}, "Editor"),
+    ],
+)
+def test_the_columns_tell_the_task(row, task):
+    assert recognise(DataModule([row], tiny_tokenizer())).__name__ == f"{task}DataModule"
+
+
+def test_columns_and_a_transform_count():
+    rows, tokenizer = [{"q": "a", "a": "b"}], tiny_tokenizer()
+    with pytest.raises(DataError, match='The columns "q", "a" do not tell the task'):
+        recognise(DataModule(rows, tokenizer))
+    mapped = DataModule(rows, tokenizer, columns={"prompt": "q", "completion": "a"})
+    assert recognise(mapped).__name__ == "InstructionDataModule"
+    transformed = DataModule(rows, tokenizer, transform=lambda row: {"messages": chat(*row.values())})
+    assert recognise(transformed).__name__ == "ChatDataModule"
