@@ -23,6 +23,8 @@ class Setting:
     pad_id: int
     max_length: int | None
     sampler: Any
+    width: int | None = None
+    """A width that holds every example, for batches of one shape."""
 
 
 class Collator:
@@ -34,6 +36,12 @@ class Collator:
     """Whether the batch is a dict with exactly its examples' labels, so that the plan tells `num_items_in_batch`."""
     seeded = False
     """Whether it draws at random. Each example then has a `SEED` that the epoch and the example alone decide."""
+    cuts = False
+    """Whether it leaves tokens out, which setup then counts."""
+    causal_only = False
+    """Whether it serves only tasks that predict the next token."""
+    height: int | None = None
+    """The rows in every batch, if it fills short ones."""
     pad_token_id: int | None = None
 
     def __call__(self, examples: Examples | Sequence[Example]) -> Any:
@@ -41,6 +49,17 @@ class Collator:
 
     def collate(self, examples: Examples) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define collate(examples).")
+
+    def default_sampler(self) -> Any:
+        """The sampler to use when the user names none, if it needs a certain kind."""
+        return None
+
+    def check(self, sampler: Any) -> None:
+        """Raise a `DataError` if it cannot collate this sampler's batches."""
+
+    def widths(self, batches: Ragged) -> Array | None:
+        """How wide each batch comes out, given the lengths in it; None if that is not known."""
+        return None
 
     def bound(self, setting: Setting) -> Self:
         """A copy with whatever was left unset filled in."""

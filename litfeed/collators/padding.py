@@ -1,11 +1,10 @@
 """One example a row."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
-import torch
 
-from litfeed.collators.base import Collator, spread, tensor
+from litfeed.collators.base import Collator, Setting, spread, tensor
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.examples import IGNORE, Examples
 from litfeed.ragged import Array, Ragged
@@ -18,10 +17,12 @@ class PaddingCollator(Collator):
         side: Where the padding goes.
         multiple_of: Round the width up to a multiple of this.
         length: Pad to this fixed width.
+        as_tuple: Give `(input_ids, attention_mask)` alone, at a fixed width: `length`, or else `max_length`.
         pad_token_id: By default the tokenizer's pad token, or else its EOS.
     """
 
     keeps_labels = True
+    as_tuple = False
 
     def __init__(
         self,
@@ -29,14 +30,23 @@ class PaddingCollator(Collator):
         side: Literal["left", "right"] = "right",
         multiple_of: int | None = None,
         length: int | None = None,
+        as_tuple: bool = False,
         pad_token_id: int | None = None,
     ) -> None:
         check_choice("side", side, "left", "right")
         check_count("multiple_of", multiple_of)
         check_count("length", length)
         self.side, self.multiple_of, self.length, self.pad_token_id = side, multiple_of, length, pad_token_id
+        if as_tuple:
+            self.as_tuple, self.keeps_labels = True, False
 
-    def collate(self, examples: Examples) -> dict[str, torch.Tensor]:
+    def bound(self, setting: Setting) -> Self:
+        collator = super().bound(setting)
+        if self.as_tuple:
+            collator.length = self.length or setting.width
+        return collator
+
+    def collate(self, examples: Examples) -> Any:
         batch = {}
         slots: dict[int, Array] = {}  # per-token columns share their offsets, and so their slots
         for name, column in examples.columns.items():
@@ -55,7 +65,12 @@ class PaddingCollator(Collator):
             # After padding, a row's first token would be predicted from a pad.
             first = batch["attention_mask"].argmax(dim=1, keepdim=True)
             batch["labels"].scatter_(1, first, IGNORE)
-        return batch
+        if self.as_tuple and "input_ids" not in batch:
+            raise DataError(f"as_tuple needs input_ids, but the batch has {', '.join(batch)}. Leave it out.")
+        return (batch["input_ids"], batch["attention_mask"]) if self.as_tuple else batch
+
+    def widths(self, batches: Ragged) -> Array:
+        return np.array([self.width(longest) for longest in batches.reduce(np.maximum).tolist()], np.int64)
 
     def slots(self, name: str, lengths: Array) -> Array:
         """Where in the padded column its values go. A column that is not made of tokens is only made rectangular."""

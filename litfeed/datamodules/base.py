@@ -19,13 +19,15 @@ from litfeed.datamodules.catalog import Catalog
 from litfeed.datamodules.resume import TrainerLoader
 from litfeed.datamodules.task import Task
 from litfeed.errors import DataError, check_choice, check_count, excerpt
-from litfeed.loading import BatchMaker, Loader, Schedule
+from litfeed.examples import IGNORE
+from litfeed.loading import AsDataLoader, BatchMaker, Loader, Schedule
 from litfeed.preparation import Entry
 from litfeed.preparation.workers import run_locally
 from litfeed.samplers import RandomSampler, Sampler, SourceOrderSampler
 from litfeed.store import Store
 from litfeed.views import Split
 
+_FIXED_WIDTH = 2048
 _ALIASES = {"val": "validation", "valid": "validation", "validate": "validation"}
 _REMEDIES = {
     "train": "Set source.",
@@ -46,11 +48,16 @@ class DataModule(Task, LightningDataModule):
         self.check_options()
         check_choice("overflow", self.overflow, None, *self.overflows)
         self._choose_collator(self.train_sampler(), strict=True)
-        self.catalog = Catalog(self)
+        if self.eval_sampler is not None:
+            self._choose_collator(self.eval_sampler, strict=False)
+        self.catalog = self.make_catalog()
         self.splits: dict[str, Split] = {}
         self._rebuilt: set[str] = set()
         self._training: TrainerLoader | None = None
         self._loaders: list[Loader] = []
+
+    def make_catalog(self) -> Catalog:
+        return Catalog(self)
 
     def prepare_data(self) -> None:
         """Build whatever the cache lacks."""
@@ -61,7 +68,7 @@ class DataModule(Task, LightningDataModule):
 
     def setup(self, stage: str | None = None) -> None:
         """Open the cache and make the splits."""
-        others_build = self.trainer is not None and self.trainer.world_size > 1
+        others_build = self.trainer is not None and self.trainer.world_size > 1 and not self.catalog.per_rank
         if others_build:
             self.catalog.forget_parts()
         splits = self.catalog.splits(Entry.wait if others_build else self._build, stage == "predict")
@@ -69,15 +76,15 @@ class DataModule(Task, LightningDataModule):
         self._log(summary.describe_splits(splits.values()))
         if stage == "fit":
             self._training = None
-            self._log(self.remarks(self.split("train")))
+            self._log(self.remarks(self.split("train")) if self.catalog.sources else ())
 
     def teardown(self, stage: str) -> None:
         while self._loaders:
             self._loaders.pop().close()
 
     def train_dataloader(self) -> Any:
-        if self.trainer is None:
-            return self.loader("train")
+        if self.trainer is None or not self.catalog.sources:
+            return self._trainer_loader("train")
         if self._training is None or self._training.trainer is not self.trainer:
             self._training = TrainerLoader(self._trainer_loader("train"), self.trainer)
         return self._training
@@ -85,7 +92,7 @@ class DataModule(Task, LightningDataModule):
     def val_dataloader(self) -> Any:
         validating = self.trainer is not None and self.trainer.state.fn == TrainerFn.VALIDATING
         names = [name for name in ("validation", "minitrain") if name in self._made_splits()]
-        loaders = [self._trainer_loader(name) for name in names or ["validation"] * validating]
+        loaders = [self._trainer_loader(name) for name in names or ["validation"] * (validating or not self.splits)]
         return loaders[0] if len(loaders) == 1 else loaders
 
     def test_dataloader(self) -> Any:
@@ -119,7 +126,7 @@ class DataModule(Task, LightningDataModule):
             rank: By default this process's, if `torch.distributed` is running.
             epoch: Serve this epoch on every pass. By default each complete pass moves on, from epoch 0.
             accumulate: Batches to an optimizer step, for `num_items_in_batch`.
-            repeat: Never end.
+            repeat: Never end: go on to the next epoch, in its own order, whenever one is over.
         """
         for option, value, least in (
             ("epoch", epoch, 0),
@@ -185,8 +192,10 @@ class DataModule(Task, LightningDataModule):
         return max(round(tokens_per_step / self.schedule("train", world_size).tokens_per_step), 1)
 
     @staticmethod
-    def real_rows(batch: Mapping[str, Any]) -> torch.Tensor:
+    def real_rows(batch: Any) -> torch.Tensor:
         """Which rows of a batch are examples, and not fillers; of a packed batch, which segments."""
+        if not isinstance(batch, Mapping):  # a tuple has no row_id; of a pipeline's rows, the fillers have no labels
+            return (batch[-1] != IGNORE).any(dim=1)
         if "row_id" in batch:
             return batch["row_id"] >= 0
         ids = next(value for name, value in batch.items() if name.endswith("input_ids"))
@@ -211,6 +220,7 @@ class DataModule(Task, LightningDataModule):
         placing = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
         accumulate = trainer.accumulate_grad_batches
         loader = self.loader(split, rank=placing["rank"], world_size=placing["num_replicas"], accumulate=accumulate)
+        loader = loader.loader if isinstance(loader, AsDataLoader) else loader
         if loader.maker.collator.packs:
             refuse_known_leaks(trainer.lightning_module)
         loader.pin_memory = trainer.strategy.root_device.type == "cuda" if self.pin_memory is None else self.pin_memory
@@ -225,8 +235,14 @@ class DataModule(Task, LightningDataModule):
             rank = torch.distributed.get_rank() if running and world_size > 1 else 0
         if not 0 <= rank < world_size:
             raise DataError(f"rank is {rank}; with world_size={world_size} it must be from 0 to {world_size - 1}.")
-        schedule = self.schedule(split, world_size)
-        self._log(summary.describe_schedule(schedule, accumulate) if rank == 0 else ())
+        return self._deal(split, rank, world_size, accumulate)
+
+    def _deal(self, split: str, rank: int, world_size: int, accumulate: int) -> tuple[int, Schedule]:
+        """A schedule, and which of its ranks this one is."""
+        schedule, collator = self.schedule(split, world_size), self._collator(split)
+        if rank == 0:
+            self._log(summary.describe_schedule(schedule, accumulate))
+            self._log(summary.describe_shapes([schedule], collator) if collator.cuts or collator.height else ())
         return rank, schedule
 
     def _sampler(self, split: str) -> Sampler:
@@ -242,7 +258,10 @@ class DataModule(Task, LightningDataModule):
         sampler = self._sampler(split)
         collator = self.make_prompt_collator() if split == "predict" else None
         collator = collator or self._choose_collator(sampler, strict=split == "train")
-        return collator.bound(Setting(self.engine.tokenizer, self.engine.pad_id, self.length_limit, sampler))
+        # A tokenizer's own limit can be far too wide to pad every batch to.
+        longest = max([_FIXED_WIDTH, *(int(found.lengths.max()) for found in self.splits.values())])
+        width = self.max_length or min(self.length_limit or longest, longest)
+        return collator.bound(Setting(self.engine.tokenizer, self.engine.pad_id, self.length_limit, sampler, width))
 
     def _choose_collator(self, sampler: Sampler, strict: bool) -> Collator:
         given = self.collator
@@ -250,6 +269,13 @@ class DataModule(Task, LightningDataModule):
             if not callable(given) or isinstance(given, type):
                 raise DataError(f"collator is {excerpt(given)}; expected a Collator object or a function.")
             return FunctionCollator(given)
+        if given is not None:
+            if given.causal_only and not self.causal:
+                raise DataError(
+                    f"{type(given).__name__} is for next-token labels, which {type(self).__name__} does not have. "
+                    "Leave collator unset."
+                )
+            given.check(sampler)
         if given is not None and sampler.packs and not given.packs:
             if strict:
                 raise DataError(

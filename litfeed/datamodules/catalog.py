@@ -1,6 +1,6 @@
 """A DataModule's sources, the cache entries that they need, and the splits made of those."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ from litfeed.datamodules.task import Task
 from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.preparation import Encoder, Entry, Recipe, resolve
-from litfeed.sources import Source, as_sources
+from litfeed.sources import Part, Source, as_sources
 from litfeed.store import Cache, Store
-from litfeed.views import Mixture, Selection, Split
+from litfeed.views import Mixture, Selection, Split, View
 from litfeed.views.carving import carve
 from litfeed.views.selection import Splitter
 
@@ -23,6 +23,9 @@ _MOST_LOST = 0.05
 
 
 class Catalog:
+    per_rank = False
+    """Whether ranks have different sources, so that each builds its own entries."""
+
     def __init__(self, task: Task) -> None:
         self.task = task
         self.cache = Cache(task.cache_dir)
@@ -30,7 +33,7 @@ class Catalog:
         """All sources; a `source_id` is a position here."""
         self.roles: list[str] = []
         for split, option in _OPTION_OF.items():
-            given = as_sources(getattr(task, option))
+            given = self.given(option)
             self.sources += given
             self.roles += [split] * len(given)
         self.weights = [source.weight for source, role in zip(self.sources, self.roles, strict=True) if role == "train"]
@@ -46,6 +49,9 @@ class Catalog:
         """A distinct name for each source."""
         labels = [source.label for source in self.sources]
         return [label if labels.count(label) == 1 else f"{label}_{n}" for n, label in enumerate(labels)]
+
+    def given(self, option: str) -> list[Source]:
+        return as_sources(getattr(self.task, option))
 
     def forget_parts(self) -> None:
         self._parts = {}
@@ -71,10 +77,12 @@ class Catalog:
         chosen = carve(found, sizes, task.make_splitter(), set(self.roles), task.window)
         if predicting:
             chosen = {"predict": found.get("predict") or chosen["test"] or chosen["train"] or chosen["validation"]}
-        elif task.minitrain_size:
-            head = carve(chosen, {"train": task.minitrain_size}, Splitter(0, shuffle=False), set(), task.window)
-            chosen["minitrain"] = head["train"]
-        return {name: self._split(name, selections) for name, selections in chosen.items() if selections}
+        splits = {name: self._split(name, selections) for name, selections in chosen.items() if selections}
+        if task.minitrain_size and "train" in splits:
+            pool = [_without_dropped(view) for view in splits["train"].views]
+            head = carve({"train": pool}, {"train": task.minitrain_size}, Splitter(0, False), set(), task.window)
+            splits["minitrain"] = self._split("minitrain", head["train"])
+        return splits
 
     def mixture(self, train: Split) -> Mixture | None:
         if not any(self.weights):
@@ -123,10 +131,15 @@ class Catalog:
         return wanted
 
     def _entry(self, source_id: int, own_split: str, predicting: bool) -> Entry:
-        source = self.sources[source_id]
-        parts = self.task.make_parts(source, own_split, self._parts[source_id][own_split])
+        source, parts = self.sources[source_id], self._parts_of(source_id, own_split)
         label = parts[0].name if len(parts) == 1 else f"{source.label} ({own_split})"
         return Entry(self.cache, self._recipe(source_id, predicting), label, parts, self.task.max_bad_rows)
+
+    def _parts_of(self, source_id: int, own_split: str) -> Sequence[Part]:
+        return self.task.make_parts(self.sources[source_id], own_split, self._parts[source_id][own_split])
+
+    def _make_recipe(self, encoder: Encoder, columns: Any, transform: Any) -> Recipe:
+        return Recipe(encoder, self.task.engine, columns, transform)
 
     def _recipe(self, source_id: int, predicting: bool) -> Recipe:
         if (source_id, predicting) not in self._recipes:
@@ -135,7 +148,7 @@ class Catalog:
             if not isinstance(encoder := encoder or task.make_encoder(), Encoder):
                 raise DataError(f"encoder is a {type(encoder).__name__}; expected a subclass of litfeed.Encoder.")
             columns, transform = source.columns or task.columns, source.transform or task.transform
-            self._recipes[source_id, predicting] = Recipe(encoder, task.engine, columns, transform)
+            self._recipes[source_id, predicting] = self._make_recipe(encoder, columns, transform)
         return self._recipes[source_id, predicting]
 
     def _selection(self, store: Store, source_id: int, split: str) -> Selection:
@@ -156,9 +169,9 @@ class Catalog:
         split = Split(name, [task.make_view(selection, name) for selection in selections])
         lost = sum(view.lost_targets for view in split.views)
         if not len(split):
-            cause = (
-                f"every example is longer than max_length={task.length_limit}" if lost else "the sizes leave it no row"
-            )
+            noted = "; ".join(dict.fromkeys(note.cause for view in split.views for note in view.notes))
+            cause = f"every example is longer than max_length={task.length_limit}" if lost else noted
+            cause = cause or "the sizes leave it no row"
             raise DataError(
                 f"The {name} split is empty: {cause}. Change max_length, or val_size and test_size; "
                 "on little data give them as counts, since a fraction may choose nothing."
@@ -170,3 +183,8 @@ class Catalog:
                 f"the {name} split. Set max_length or overflow to say what you want."
             )
         return split
+
+
+def _without_dropped(view: View) -> Selection:
+    dropped = [rows for note, rows in view.notes.items() if note.fate == "dropped"]
+    return view.selection.where(~np.isin(view.selection.rows, np.concatenate([[], *dropped])))

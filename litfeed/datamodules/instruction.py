@@ -1,7 +1,6 @@
 """Prompts and their answers."""
 
 import re
-from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,12 +12,12 @@ from litfeed.datamodules.base import DataModule
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import CUTS, ROW, Examples
 from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.ragged import Array
 from litfeed.sources import Row
 from litfeed.tokenization.answers import encode_answers, encode_prompts
 
 _STYLES = ("chat", "alpaca", "plain")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w*)\}")
-_INPUT_BLOCK = re.compile(r"(.*?### Input:\s*)(.*?)(\s*### Response:.*)", re.DOTALL)
 
 
 class Instruction(NamedTuple):
@@ -65,13 +64,18 @@ class InstructionEncoder(Encoder):
 
     def encode(self, records: list[Any], notes: Notes) -> Examples:
         examples = self._encode(records, notes)
-        if self.trim_to is None or not len(examples):
+        if self.trim_to is None or not len(examples) or examples.ids.lengths.max() <= self.trim_to:
             return examples
-        for index in examples.numbers(ROW)[examples.ids.lengths > self.trim_to].tolist():
-            if trimmed := self._trimmed(records[index], self.trim_to):
-                records[index] = trimmed
-                notes.cut(index, f"input trimmed to fit max_length={self.trim_to}")
-        return self._encode(records, Notes())
+        rows, excess = examples.numbers(ROW), examples.ids.lengths - self.trim_to
+        long = rows[excess > 0]
+        trimmed = self._trimmed([records[row] for row in long.tolist()], excess[excess > 0], self.trim_to)
+        if not trimmed:
+            return examples
+        for row in (mended := long[list(trimmed)]).tolist():
+            notes.cut(row, f"input trimmed to fit max_length={self.trim_to}")
+        again = self._encode(list(trimmed.values()), Notes())
+        again.columns[ROW] = mended[again.numbers(ROW)]
+        return Examples.concatenate([examples.take(np.flatnonzero(~np.isin(rows, mended))), again])
 
     def _encode(self, records: list[Instruction], notes: Notes) -> Examples:
         styles = {is_alpaca: self._style(is_alpaca) for is_alpaca in (False, True)}
@@ -109,20 +113,41 @@ class InstructionEncoder(Encoder):
         values |= {"input": record.input, "system": record.system}
         return _PLACEHOLDER.sub(lambda found: found[0][0] if found[1] is None else values.get(found[1], ""), style)
 
-    def _trimmed(self, record: Instruction, limit: int) -> Instruction | None:
-        """The record with as much of its input as fits, or None if that is not enough."""
-        block = None if record.input else _INPUT_BLOCK.match(record.prompt)
+    def _trimmed(self, records: list[Instruction], excess: Array, limit: int) -> dict[int, Instruction]:
+        """Position → the record with as much of its input as fits, for those where that is enough."""
+        spans = [_input_span(record) for record in records]
+        inputs = [text for _, text, _ in spans]
+        ids = self.engine.encode(inputs)
 
-        def keeping(size: int) -> Instruction:
-            if block:
-                return record._replace(prompt=block[1] + block[2][:size] + block[3])
-            return record._replace(input=record.input[:size])
+        def keeping(index: int, size: int) -> Instruction:
+            before, text, after = spans[index]
+            return records[index]._replace(**{"prompt" if before else "input": before + text[:size] + after})
 
-        def length(size: int) -> int:
-            return int(self._encode([keeping(size)], Notes()).ids.lengths.max())
+        # Taking the excess off the input's own tokens is nearly always right. Bisection settles the rest.
+        heads = [head.tolist() for head in ids.cut(stop=(ids.lengths - excess).clip(0))]
+        sizes = np.array([len(text.rstrip("\ufffd")) for text in self.tokenizer.batch_decode(heads)])
+        fits, too_long = np.full(len(records), -1), np.array(list(map(len, inputs)))
+        while len(open_ := np.flatnonzero(too_long - fits > 1)):
+            tried = sizes[open_].clip(fits[open_] + 1, too_long[open_] - 1)
+            examples = self._encode(list(map(keeping, open_.tolist(), tried.tolist())), Notes())
+            lengths = np.full(len(open_), limit + 1)
+            if len(examples):
+                lengths[examples.numbers(ROW)] = examples.ids.lengths
+            fits[open_] = np.where(lengths <= limit, tried, fits[open_])
+            too_long[open_] = np.where(lengths < limit, too_long[open_], tried)
+            sizes = (fits + too_long) // 2
+        return {index: keeping(index, size) for index, size in enumerate(fits.tolist()) if size >= 0}
 
-        size = bisect_right(range(len(block[2] if block else record.input)), limit, key=length) - 1
-        return keeping(size) if size >= 0 else None
+
+def _input_span(record: Instruction) -> tuple[str, str, str]:
+    """The input, and in a ready prompt the text on either side. The last block counts: earlier ones are examples."""
+    head, response, tail = record.prompt.rpartition("### Response:")
+    before, marker, block = head.rpartition("### Input:")
+    if record.input or not marker:
+        return "", record.input, ""
+    start = len(block) - len(block.lstrip())
+    stop = start + len(text := block.strip())
+    return before + marker + block[:start], text, block[stop:] + response + tail
 
 
 def _as_chat(record: Instruction) -> Chat:
@@ -130,6 +155,21 @@ def _as_chat(record: Instruction) -> Chat:
     return read_chat(
         [{"role": "user", "content": question}, {"role": "assistant", "content": record.answer}], None, record.system
     )
+
+
+def check_style(style: str | None) -> None:
+    if style is None or style in _STYLES:
+        return
+    fields = InstructionEncoder.fields
+    prompts, answers = {"prompt", *fields["prompt"]}, ("completion", *fields["completion"])
+    # The answer always comes last, so a format string may name it there or leave it out.
+    prompt_part = style.removesuffix(next((f"{{{n}}}" for n in answers if style.endswith(f"{{{n}}}")), ""))
+    named = {found[1] for found in _PLACEHOLDER.finditer(prompt_part)} - {None}
+    if not named & prompts or named - prompts - {"input", "system"}:
+        raise DataError(
+            f"style is {excerpt(style)}; expected chat, alpaca, plain, or a format string with {{prompt}} "
+            "that may also hold {input} and {system}, and {completion} at its very end."
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -154,20 +194,7 @@ class InstructionDataModule(DataModule):
 
     def check_options(self) -> None:
         super().check_options()
-        if self.style is None or self.style in _STYLES:
-            return
-        fields = InstructionEncoder.fields
-        prompts, answers = {"prompt", *fields["prompt"]}, ("completion", *fields["completion"])
-        # The answer always comes last, so a format string may name it there or leave it out.
-        prompt_part = self.style.removesuffix(
-            next((f"{{{n}}}" for n in answers if self.style.endswith(f"{{{n}}}")), "")
-        )
-        named = {found[1] for found in _PLACEHOLDER.finditer(prompt_part)} - {None}
-        if not named & prompts or named - prompts - {"input", "system"}:
-            raise DataError(
-                f"style is {excerpt(self.style)}; expected chat, alpaca, plain, or a format string with {{prompt}} "
-                "that may also hold {input} and {system}, and {completion} at its very end."
-            )
+        check_style(self.style)
 
     def make_encoder(self, prompts_only: bool = False) -> Encoder:
         chat = ChatOptions(

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from litfeed.collators import Collator
 from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.preparation import Encoder
@@ -101,6 +103,13 @@ class Options:
                 and not (type(size) is float and 0 <= size < 1)
             ):
                 raise DataError(f"{name} is {excerpt(size)}; expected a count of rows, or a fraction below 1.")
+        if self.train_size == 0:
+            raise DataError("train_size is 0, which leaves nothing to train on. Leave it unset to use every row.")
+        if self.subset is not None:
+            rows = np.asarray(self.subset)
+            if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0:
+                raise DataError(f"subset is {excerpt(self.subset)}; expected a list of row numbers, from 0.")
+            self.subset = rows.tolist()
         check_choice("mix_by", self.mix_by, "tokens", "rows")
         check_choice("on_data_change", self.on_data_change, "error", "restart")
         given = [name for name in ("max_tokens", "batch_size", "sampler") if getattr(self, name) is not None]
@@ -113,6 +122,10 @@ class Options:
                 )
 
     def train_sampler(self) -> Sampler:
-        return self.sampler or (
-            BucketSampler(self.batch_size) if self.batch_size else TokenBudgetSampler(self.max_tokens)
-        )
+        if self.batch_size or self.max_tokens:
+            return BucketSampler(self.batch_size) if self.batch_size else TokenBudgetSampler(self.max_tokens)
+        wanted = self.collator.default_sampler() if isinstance(self.collator, Collator) else None
+        return self.sampler or wanted or self.default_sampler()
+
+    def default_sampler(self) -> Sampler:
+        return TokenBudgetSampler()

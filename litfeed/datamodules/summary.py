@@ -1,12 +1,14 @@
 """What setup says about the data. Nothing is lost in silence."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from litfeed.collators import Collator
 from litfeed.errors import printable
 from litfeed.loading import Schedule
+from litfeed.ragged import Ragged
 from litfeed.store import Note
 from litfeed.views import Split
 
@@ -14,7 +16,11 @@ _BAD_ROWS_LISTED = 20
 
 
 def describe_splits(splits: Iterable[Split]) -> Iterator[str]:
-    splits = [split for split in splits if split.name != "minitrain"]
+    distinct: dict[int, Split] = {}
+    for split in splits:
+        distinct.setdefault(id(split.views[0]), split)  # one set may serve under two names
+    if not (splits := [split for split in distinct.values() if split.name != "minitrain"]):
+        return
     yield "; ".join(f"{s.name}: {len(s):,} examples, {int(s.lengths.sum()):,} tokens" for s in splits)
     views = [view for split in splits for view in split.views]
     counts: Counter[Note] = Counter()
@@ -50,3 +56,16 @@ def describe_schedule(schedule: Schedule, accumulate: int) -> Iterator[str]:
         yield f"{schedule.steps:,} batches an epoch at world size {schedule.world_size}; {tokens:,.0f} tokens a step"
     if schedule.mixture is None and (fillers := schedule.steps * schedule.world_size - len(schedule.split)) > 0:
         yield f"{schedule.split.name}: {fillers} filler rows keep the ranks in step; data.real_rows(batch) masks them"
+
+
+def describe_shapes(schedules: Sequence[Schedule], collator: Collator) -> Iterator[str]:
+    """What giving batches their shape adds to the examples of the first epoch, or takes from them."""
+    split, epochs = schedules[0].split, [schedule.epoch(0) for schedule in schedules]
+    batches = Ragged.concatenate([epoch.plan.batches.with_values(split.lengths[epoch.examples]) for epoch in epochs])
+    if collator.height and (fillers := int((collator.height - batches.lengths.clip(1)).sum())):
+        yield f"{split.name}: {fillers:,} filler rows keep every batch {collator.height} high"
+    if (widths := collator.widths(batches)) is not None:
+        tokens = int(batches.values.sum())
+        change = int(widths @ batches.lengths) - tokens
+        what = f"cuts {-change:,} tokens" if collator.cuts else f"adds {change:,} tokens of padding"
+        yield f"{split.name}: {type(collator).__name__} {what} ({abs(change) / max(tokens, 1):.1%} of {tokens:,})"

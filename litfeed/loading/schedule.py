@@ -35,20 +35,28 @@ class Epoch:
 class Schedule:
     """Args:
     varies: Whether epochs differ. Evaluation repeats its first.
+    share: The examples to batch, if not all of the split.
     """
 
     def __init__(
-        self, split: Split, sampler: Sampler, seed: int, world_size: int, mixture: Mixture | None, varies: bool
+        self,
+        split: Split,
+        sampler: Sampler,
+        seed: int,
+        world_size: int,
+        mixture: Mixture | None,
+        varies: bool,
+        share: Array | None = None,
     ) -> None:
         self.split, self.sampler, self.seed, self.world_size = split, sampler, seed, world_size
-        self.mixture, self.varies = mixture, varies
+        self.mixture, self.varies, self.share = mixture, varies, share
         self._spans: dict[int, tuple[int, int]] = {}
         self._skipped: dict[int, Array] = {}
         self._latest: tuple[int, Epoch] | None = None
 
     @cached_property
     def steps(self) -> int:
-        members = slice(None) if self.mixture is None else self.mixture.draw(0, self.mixture.epoch_tokens)
+        members = self._members(0) if self.mixture is None else self.mixture.draw(0, self.mixture.epoch_tokens)
         return self.sampler.steps(self.split.lengths[members], self.world_size)
 
     @property
@@ -114,7 +122,9 @@ class Schedule:
         return Epoch(members, plan, self.steps - len(plan))
 
     def _members(self, number: int) -> Array:
-        return np.arange(len(self.split)) if self.mixture is None else self.mixture.draw(*self._span(number))
+        if self.mixture is not None:
+            return self.mixture.draw(*self._span(number))
+        return np.arange(len(self.split)) if self.share is None else self.share
 
     def _span(self, number: int) -> tuple[int, int]:
         """A mixture's epoch starts where the one before it stopped."""

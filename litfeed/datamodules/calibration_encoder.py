@@ -1,0 +1,109 @@
+"""Rows of any format as plain token ids, each through its own task's Encoder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from litfeed.chat import ChatOptions
+from litfeed.datamodules.chat import ChatEncoder
+from litfeed.datamodules.instruction import InstructionEncoder
+from litfeed.datamodules.text import TextEncoder
+from litfeed.errors import DataError
+from litfeed.examples import ROW, Examples
+from litfeed.preparation import Encoder, Notes, text_field
+from litfeed.ragged import Array
+from litfeed.sources import Reading, Row
+from litfeed.views.calibration import DECODER_ONLY
+
+_DECIDING = ("input_ids", "decoder_input_ids", "messages", "text", "prompt")
+
+
+@dataclass
+class CalibrationEncoder(Encoder):
+    """A record is the name of a format, and the record of that format's Encoder."""
+
+    fields = {**ChatEncoder.fields, **InstructionEncoder.fields, **TextEncoder.fields, "decoder_input_ids": ()}
+
+    chat: ChatOptions
+    style: str | None = None
+    special_tokens: bool = True
+    joined: bool = False
+    separator: str = ""
+    named: tuple[str, ...] = ()
+    """What `columns` names, which decides the format of a row that would fit several."""
+
+    def reading(self) -> Reading:
+        return replace(super().reading(), documents="line")
+
+    def guess_columns(self, rows: list[Row]) -> dict[str, Any]:
+        return self._encoders["text"].guess_columns(rows)
+
+    def read(self, row: Row) -> tuple[str, Any]:
+        field = next((name for name in self._deciding if row.get(name) is not None), "text")
+        if field.endswith("input_ids"):
+            return "ids", self._read_ids(row)
+        if field == "messages":
+            chat = self._encoders["chat"].read(row)
+            return "chat" if chat.messages and chat.messages[-1]["role"] == "assistant" else "open chat", chat
+        if row.get("completion") is not None and (field == "prompt" or ("input" in row and "text" not in row)):
+            return "instruction", self._encoders["instruction"].read(row)
+        if field == "prompt":
+            row = {"text": "\n\n".join(filter(None, [text_field(row, "prompt"), text_field(row, "input", "")]))}
+        return "text", self._encoders["text"].read({"text": text_field(row, "text")})
+
+    def encode(self, records: list[Any], notes: Notes) -> Examples:
+        kinds, pieces = np.array([kind for kind, _ in records]), []
+        for kind in dict.fromkeys(kinds.tolist()):
+            rows = np.flatnonzero(kinds == kind)
+            chosen = [records[row][1] for row in rows.tolist()]
+            chosen = [text + self.separator for text in chosen] if kind == "text" and self.separator else chosen
+            examples = self._encoders[kind].encode(chosen, noted := Notes())
+            notes += [(int(rows[index]), note) for index, note in noted]
+            if len(examples):
+                pieces.append(self._plain(kind, examples, rows))
+        return pieces[0] if len(pieces) == 1 else Examples.concatenate(pieces or [Examples({})])
+
+    def _plain(self, kind: str, examples: Examples, rows: Array) -> Examples:
+        """Without what only training needs. Rows that were tokenized already keep their own columns."""
+        if kind == "instruction" and not self.special_tokens:
+            ids, bos = examples.ids, self.engine.bos_id
+            examples = examples.cut(
+                0 if bos is None else ids.opens_with(bos), ids.lengths - ids.closes_with(self.engine.eos_id)
+            )
+        own = [name for name in examples.columns if name[0] != "_" or name == DECODER_ONLY]
+        columns = {name: examples.columns[name] for name in (own if kind == "ids" else ["input_ids"])}
+        return Examples(columns | {ROW: rows[examples.numbers(ROW)]})
+
+    def _read_ids(self, row: Row) -> Row:
+        for name, value in row.items():
+            if isinstance(value, list) and value and isinstance(value[0], list):
+                raise DataError(
+                    f'"{name}" has several dimensions, and only flat lists of numbers are kept. '
+                    "Leave it out with `transform`, or pass a ready DataLoader as source."
+                )
+        if row.get("input_ids") is None:
+            row = {name.removeprefix("decoder_"): value for name, value in row.items() if value is not None}
+            row[DECODER_ONLY] = True
+        return self._encoders["ids"].read(row)
+
+    @cached_property
+    def _deciding(self) -> list[str]:
+        named = {field for field, others in self.fields.items() if {field, *others} & {*self.named}}
+        named |= {"prompt"} if "completion" in named else set()
+        return sorted(_DECIDING, key=lambda field: field not in named)
+
+    @cached_property
+    def _encoders(self) -> Mapping[str, Encoder]:
+        closes = self.joined or bool(self.tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][-1])
+        text = TextEncoder(add_bos=self.special_tokens, add_eos=self.special_tokens and closes)
+        encoders = {
+            "text": text,
+            "ids": text,
+            "chat": ChatEncoder(self.chat),
+            "open chat": ChatEncoder(self.chat, prompts_only=True),
+            "instruction": InstructionEncoder(self.chat, self.style, train_on_prompt=True),
+        }
+        return {kind: encoder.bound(self.engine) for kind, encoder in encoders.items()}

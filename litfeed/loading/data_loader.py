@@ -1,0 +1,38 @@
+"""A `Loader` for libraries that accept nothing but a `DataLoader`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from torch.utils.data import DataLoader, IterableDataset
+
+from litfeed.loading.loader import Loader
+
+
+class _Batches(IterableDataset[Any]):
+    def __init__(self, loader: Loader) -> None:
+        self.loader = loader
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.loader)
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+
+class AsDataLoader(DataLoader[Any]):
+    """Its dataset is iterable and holds finished batches, so nobody puts a sampler into it or shards it again."""
+
+    def __init__(self, dataset: Any, **options: Any) -> None:
+        super().__init__(
+            _Batches(dataset) if isinstance(dataset, Loader) else dataset, **options | {"batch_size": None}
+        )
+
+    def __iter__(self) -> Any:
+        return iter(self.dataset)
+
+    def __getattr__(self, name: str) -> Any:
+        """The loader's own attributes, such as `state_dict`, serve too."""
+        if name == "dataset" or name.startswith("_"):
+            raise AttributeError(name)
+        loader = self.dataset.loader  # type: ignore[attr-defined]
+        return loader if name == "loader" else getattr(loader, name)
