@@ -11,6 +11,9 @@ from litfeed.errors import DataError, check_count
 from litfeed.examples import IGNORE, Examples
 from litfeed.ragged import Array, Ragged, offsets_of
 
+STAYS_WITH_NEXT = "_stays_with_next"
+"""Whether an example must lie in the same row as the one after it."""
+
 _IDS_OF_EXAMPLES = ("row_id", "source_id")
 
 
@@ -40,8 +43,11 @@ class PackingCollator(Collator):
         return collator
 
     def collate(self, examples: Examples) -> dict[str, Any]:
-        lengths = examples.ids.lengths
-        segments, is_example, height = self._segments(lengths)
+        lengths = needs = examples.ids.lengths
+        if STAYS_WITH_NEXT in examples.columns:
+            needs = lengths + np.roll(lengths, -1) * examples.numbers(STAYS_WITH_NEXT)
+            examples = Examples({name: c for name, c in examples.columns.items() if name != STAYS_WITH_NEXT})
+        segments, is_example, height = self._segments(lengths, needs)
         slots = is_example.repeat(segments).reshape(height, -1)
         ends = Ragged(slots.ravel(), offsets_of(segments))
         per_token = examples.per_token()
@@ -66,20 +72,20 @@ class PackingCollator(Collator):
             "use_cache": False,
         }
 
-    def _segments(self, lengths: Array) -> tuple[Array, Array, int]:
-        """The segments' lengths, which of them are examples, and the number of rows."""
+    def _segments(self, lengths: Array, needs: Array) -> tuple[Array, Array, int]:
+        """The segments' lengths, which of them are examples, and the number of rows. `needs` is the room each asks."""
         if self.row_length is None:
             return lengths, np.ones(len(lengths), bool), 1
         # Filling rows in order never takes more of them than the sampler's packs did.
         segments: list[tuple[int, bool]] = []
         height, room = 1, self.row_length
-        for length in lengths.tolist():
-            if length > room:
+        for length, need in zip(lengths.tolist(), needs.tolist(), strict=True):
+            if need > room:
                 segments.append((room, False))
                 height, room = height + 1, self.row_length
             segments.append((length, True))
             room -= length
-        if lengths.max() > self.row_length or height > (self.rows or height):
+        if needs.max() > self.row_length or height > (self.rows or height):
             raise DataError(
                 f"A batch of {lengths.sum()} tokens does not fit rows of {self.row_length}. "
                 "Set row_length on PackingSampler; the collator then follows it."

@@ -1,0 +1,97 @@
+"""Preference pairs beside TRL's DPO preparation and collator.
+
+    python -m benchmarks.preference prompt_completion.jsonl
+
+The file's rows hold a `prompt` and a `completion`. Each is paired with the next row's completion as the rejected one.
+"""
+
+import argparse
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from benchmarks.harness import TOKENIZER, Figures, clock, measure, print_table
+
+MAX_LENGTH, BATCH_SIZE = 2048, 8
+
+
+def ours(folder: Path, path: str) -> Figures:
+    import transformers
+
+    from litfeed import PreferenceDataModule
+
+    tokenizer, figures = transformers.AutoTokenizer.from_pretrained(TOKENIZER), Figures()
+    with clock(figures):
+        data = PreferenceDataModule(path, tokenizer, max_length=MAX_LENGTH, batch_size=BATCH_SIZE)
+        data.prepare_data()
+        data.setup("fit")
+        loader = data.loader()
+        len(loader)
+    return figures | one_epoch(loader)
+
+
+def trl(folder: Path, path: str, processes: int | None) -> Figures:
+    import datasets
+    import transformers
+    from torch.utils.data import DataLoader
+    from trl.trainer.dpo_trainer import DataCollatorForPreference, DPOTrainer
+
+    tokenizer, figures = transformers.AutoTokenizer.from_pretrained(TOKENIZER), Figures()
+    settings = SimpleNamespace(dataset_num_proc=processes, max_length=MAX_LENGTH, truncation_mode="keep_start")
+    with clock(figures):
+        rows = datasets.load_dataset("json", data_files=path, split="train")
+        # The trainer's own method, without the two models that building a trainer would load.
+        prepared = DPOTrainer._prepare_dataset(
+            SimpleNamespace(_tokenizer=tokenizer), rows, tokenizer, settings, "train"
+        )
+        prepared = prepared.select_columns(["prompt_ids", "chosen_ids", "rejected_ids"])
+        collator = DataCollatorForPreference(tokenizer.pad_token_id, MAX_LENGTH)
+        loader = DataLoader(prepared, BATCH_SIZE, shuffle=True, collate_fn=collator)
+    return figures | one_epoch(loader)
+
+
+def one_epoch(loader: Any) -> Figures:
+    """The rate of real tokens. They are counted after the clock has stopped."""
+    figures = Figures()
+    with clock(figures):
+        masks = [batch["attention_mask"] for batch in loader]
+    return {"tokens_a_second": sum(int(mask.sum()) for mask in masks) / figures["seconds"]}
+
+
+def compared(name: str, own: Figures, peers: list[Figures]) -> Iterator[list[str]]:
+    """Two rows of a table, each against the peer's best setting."""
+    seconds, rate = min(peer["seconds"] for peer in peers), max(peer["tokens_a_second"] for peer in peers)
+    yield [f"{name}: preparation", f"{own['seconds']:.2f} s", f"{seconds:.2f} s", f"{seconds / own['seconds']:.1f}x"]
+    rates = [f"{value / 1e3:,.1f} k tokens/s" for value in (own["tokens_a_second"], rate)]
+    yield [f"{name}: batches", *rates, f"{own['tokens_a_second'] / rate:.1f}x"]
+
+
+def write_pairs(source: Path, target: Path, as_chat: bool) -> None:
+    rows = [json.loads(line) for line in source.read_text(encoding="utf-8").split("\n") if line]
+    with target.open("w", encoding="utf-8") as file:
+        for row, other in zip(rows, rows[1:] + rows[:1], strict=True):
+            pair = {"prompt": row["prompt"], "chosen": row["completion"], "rejected": other["completion"]}
+            if as_chat:
+                roles = {"prompt": "user", "chosen": "assistant", "rejected": "assistant"}
+                pair = {name: [{"role": roles[name], "content": text}] for name, text in pair.items()}
+            file.write(json.dumps(pair) + "\n")
+
+
+def table(source: Path, repeats: int) -> Iterator[list[str]]:
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("Text pairs", "Chat pairs"):
+            write_pairs(source, path := Path(folder, "pairs.jsonl"), as_chat=name == "Chat pairs")
+            peers = [measure(trl, path, processes, repeats=repeats) for processes in (None, os.cpu_count())]
+            yield from compared(name, measure(ours, path, repeats=repeats), peers)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("source", type=Path)
+    parser.add_argument("--repeats", type=int, default=1)
+    arguments = parser.parse_args()
+    print_table(["", "litfeed", "TRL", "Ratio"], table(arguments.source, arguments.repeats))
