@@ -6,13 +6,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from litfeed.collators import Collator, PaddingCollator
+from litfeed.collators.masked_lm import MaskedLMCollator
 from litfeed.datamodules.base import DataModule
 from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.examples import CONTINUES, ROW, Examples
 from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.samplers import Sampler
 from litfeed.sources import Fragment, Reading, Row
-from litfeed.tokenization import encode_pairs
+from litfeed.tokenization import Engine, encode_pairs
 from litfeed.views import Selection, View, WindowView
+from litfeed.views.framed import FramedView
 
 _DEFAULT_WINDOW = 2048
 _READY = "_ready"
@@ -27,6 +31,8 @@ class TextEncoder(Encoder):
     documents: Literal["file", "line", "paragraph"] = "file"
     add_bos: bool = True
     add_eos: bool = True
+    separator_id: int | None = None
+    """What ends a document, if not EOS."""
 
     def reading(self) -> Reading:
         return dataclasses.replace(super().reading(), documents=self.documents, fragments=True)
@@ -65,7 +71,8 @@ class TextEncoder(Encoder):
         if self.add_bos and (bos := self.engine.bos_id) is not None:
             ids = ids.prepend(bos, ~continues & ~ids.opens_with(bos))
         if self.add_eos:
-            ids = ids.append(self.engine.eos_id, ends & ~ids.closes_with(self.engine.eos_id))
+            eos = self.engine.eos_id if self.separator_id is None else self.separator_id
+            ids = ids.append(eos, ends & ~ids.closes_with(eos))
         return Examples({"input_ids": ids, ROW: rows, CONTINUES: continues})
 
     def _read_ids(self, row: Row) -> Row:
@@ -92,9 +99,18 @@ def _is_numeric(value: Any) -> bool:
     return all(isinstance(item, int | float) for item in (value if isinstance(value, list) else [value]))
 
 
+def _closing_id(engine: Engine) -> int | None:
+    """The token that the tokenizer puts after a text, if it puts one."""
+    encoded = engine.tokenizer("a", return_special_tokens_mask=True)
+    return encoded["input_ids"][-1] if encoded["special_tokens_mask"][-1] else None
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextDataModule(DataModule):
-    """Documents joined with EOS and cut into windows of `max_length`. No token is lost."""
+    """Documents joined with EOS and cut into windows of `max_length`. No token is lost.
+
+    With a `MaskedLMCollator`, each window is framed as the tokenizer frames a text: `[CLS] … [SEP]`.
+    """
 
     causal = True
     overflows = ()
@@ -123,16 +139,35 @@ class TextDataModule(DataModule):
     def window(self) -> int:
         return self.length_limit
 
+    @property
+    def is_masked(self) -> bool:
+        return isinstance(self.collator, MaskedLMCollator)
+
     def make_encoder(self) -> Encoder:
+        if self.is_masked:
+            return TextEncoder(self.documents, False, self.add_eos, _closing_id(self.engine))
         return TextEncoder(self.documents, self.add_bos, self.add_eos)
 
     def make_prompt_encoder(self) -> Encoder | None:
-        return TextEncoder(self.documents, self.add_bos, add_eos=False)
+        return None if self.is_masked else TextEncoder(self.documents, self.add_bos, add_eos=False)
 
     def make_view(self, selection: Selection, split: str) -> View:
         if self.stride and self.stride > self.window:
             raise DataError(f"stride={self.stride} would skip tokens between windows of {self.window}. Lower it.")
-        if split == "predict":
-            return WindowView(selection, self.window, joined=False, labelled=False)
-        joined = _READY not in selection.store.examples.columns if self.join is None else self.join
-        return WindowView(selection, self.window, self.stride, joined)
+        ready, predicting = _READY in selection.store.examples.columns, split == "predict"
+        joined = not predicting and (not ready if self.join is None else self.join)
+        stride = None if predicting else self.stride
+        if not self.is_masked:
+            return WindowView(selection, self.window, stride, joined, labelled=not predicting)
+        if self.window < 3:
+            raise DataError(f"max_length={self.window} leaves no room between a window's special tokens. Raise it.")
+        frame = self.engine.bos_id if self.add_bos else None, _closing_id(self.engine)
+        return FramedView(selection, self.window, stride, joined, frame, opened=ready)
+
+    def make_collator(self, sampler: Sampler) -> Collator:
+        if self.is_masked:  # asked only when a packing sampler has no use for the given collator
+            raise DataError("Masked-LM batches cannot be packed. Use TokenBudgetSampler or BucketSampler.")
+        return super().make_collator(sampler)
+
+    def make_prompt_collator(self) -> Collator | None:
+        return PaddingCollator() if self.is_masked else super().make_prompt_collator()

@@ -27,7 +27,7 @@ class WindowView(View):
             self.lengths = self.targets = self.rows = documents
             return
         stored = self.store.examples
-        starts, stops = stored.ids.offsets[documents], stored.ids.offsets[documents + 1]
+        starts, stops = self._spans(documents)
         # Positions in "the stream" count the selected documents' tokens alone.
         bounds = offsets_of(stops - starts)
         first, last = (round(share * int(bounds[-1])) for share in selection.share)
@@ -38,7 +38,7 @@ class WindowView(View):
         ordinals = np.arange(counts.sum()) - offsets_of(counts)[:-1].repeat(counts)
         self._starts = edges[:-1].repeat(counts) + ordinals * (stride or width)
         self._context = np.where(ordinals > 0, self._overlap, 0)
-        self.lengths = np.minimum(edges[1:].repeat(counts) - self._starts, width)
+        self.lengths = self._sizes = np.minimum(edges[1:].repeat(counts) - self._starts, width)
         self._documents = documents[bounds.searchsorted(self._starts, "right") - 1]
         self.rows = self.store.rows[self._documents]
         # A run is documents that also lie side by side in the store, so most windows are a single slice.
@@ -47,7 +47,7 @@ class WindowView(View):
         self.targets = self._count_targets()
 
     def take(self, indices: Array) -> Examples:
-        lengths = self.lengths[indices]
+        lengths = self._sizes[indices]
         pieces, offsets = self._slices(self._starts[indices], lengths), offsets_of(lengths)
         stored = Examples(self._columns)
         per_token = stored.per_token()
@@ -65,6 +65,11 @@ class WindowView(View):
             is_new = labels.positions() >= self._context[indices].repeat(lengths)
             columns["labels"] = labels.with_values(np.where(is_new, labels.values, np.int64(IGNORE)))
         return examples
+
+    def _spans(self, documents: Array) -> tuple[Array, Array]:
+        """Where in the store each document starts and stops."""
+        offsets = self.store.examples.ids.offsets
+        return offsets[documents], offsets[documents + 1]
 
     def _slices(self, starts: Array, lengths: Array) -> list[slice]:
         stops = starts + lengths
