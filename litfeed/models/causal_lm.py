@@ -1,7 +1,7 @@
 """A causal language model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import transformers
@@ -20,7 +20,7 @@ class CausalLM(Model):
         max_new_tokens: The most tokens that a prediction has.
     """
 
-    auto_class = transformers.AutoModelForCausalLM
+    auto_class: ClassVar[Any] = transformers.AutoModelForCausalLM
 
     def __init__(self, model: Any, *, max_new_tokens: int = 128, **kwargs: Any) -> None:
         super().__init__(model, **kwargs)

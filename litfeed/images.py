@@ -1,0 +1,116 @@
+"""Images as rows name them, and as a processor lays them out. Pillow is imported only when one is opened."""
+
+import base64
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from xxhash import xxh3_64_hexdigest
+
+from litfeed.digests import stamp
+from litfeed.errors import DataError, excerpt
+
+_KEYS = ("bytes", "image", "image_url", "url", "path")
+
+
+class Image(NamedTuple):
+    source: str | bytes
+    """A file's path, or the encoded file itself where the row holds it."""
+    size: tuple[int, int]
+    digest: str
+    stamp: list[int]
+
+
+def source_of(value: Any) -> Any:
+    """What a content part or a `datasets` image holds; None for a part that only marks a place."""
+    while isinstance(value, dict):
+        value = next((value[key] for key in _KEYS if value.get(key) is not None), None)
+    return value
+
+
+def read_image(value: Any, folders: Sequence[Path]) -> Image:
+    """Find an image and decode all of it, so that a broken one fails now. A relative path is tried in each folder."""
+    source = source_of(value)
+    if hasattr(source, "save"):  # a PIL image
+        open_image(source).save(buffer := io.BytesIO(), "PNG")
+        source = buffer.getvalue()
+    elif isinstance(source, str) and source.startswith("data:"):
+        try:
+            source = base64.b64decode(source.partition(",")[2])
+        except ValueError as error:
+            raise DataError(f"the image {excerpt(source)} is not base64 ({error}).") from None
+    if isinstance(source, bytes):
+        return Image(source, open_image(source).size, xxh3_64_hexdigest(source), [])
+    if not isinstance(source, str | Path) or not source:
+        raise DataError(f"an image is {excerpt(value)}; expected a path, bytes or a data URL.")
+    path = _find(str(source), folders)
+    return Image(str(path), open_image(str(path)).size, xxh3_64_hexdigest(path.read_bytes()), stamp(path))
+
+
+def open_image(source: Any) -> Any:
+    """Upright and in RGB, as `transformers` loads an image for inference."""
+    from PIL import Image as pillow
+    from transformers.image_utils import load_image
+
+    if not isinstance(source, str | bytes):
+        return load_image(source)
+    try:
+        with pillow.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+            return load_image(image)
+    except Exception as error:  # each format's decoder has errors of its own
+        name = f'"{source}"' if isinstance(source, str) else f"of {len(source):,} bytes"
+        cause = "it is in no known format" if isinstance(error, pillow.UnidentifiedImageError) else error
+        raise DataError(f"the image {name} cannot be read: {cause}.") from error
+
+
+def fault_since(path: str, digest: str, stamped: list[int]) -> str | None:
+    """What has happened to a file since it was read. One that was only touched or copied is as good as before."""
+    try:
+        same = stamp(Path(path)) == stamped or xxh3_64_hexdigest(Path(path).read_bytes()) == digest
+    except OSError:
+        return "has gone missing"
+    return None if same else "has changed"
+
+
+def image_token_id(processor: Any) -> int:
+    found = getattr(processor, "image_token_id", None)
+    return processor.tokenizer.convert_tokens_to_ids(processor.image_token) if found is None else found
+
+
+def process(processor: Any, images: list[list[Any]], options: dict[str, Any], **more: Any) -> dict[str, Any]:
+    """The processor's output for texts that hold these images after one word. Only the images' part is tensors."""
+    texts = [" ".join(["a", *[processor.image_token] * len(own)]) for own in images]
+    as_lists, as_tensors = {"return_tensors": None, "padding": False}, options | {"return_tensors": "pt"}
+    given = images if any(images) else None
+    return dict(processor(text=texts, images=given, text_kwargs=as_lists, images_kwargs=as_tensors, **more))
+
+
+def expansions(processor: Any, sizes: Sequence[tuple[int, int]], options: dict[str, Any]) -> list[str]:
+    """The text that the processor puts in the place of each image of one example. Only their sizes decide it."""
+    from PIL import Image as pillow
+
+    cheap = {"do_rescale": False, "do_normalize": False, "resample": pillow.Resampling.NEAREST}
+    blanks = [pillow.new("RGB", size) for size in sizes]
+    try:
+        made = process(processor, [blanks], options | cheap, return_text_replacement_offsets=True)
+    except (ValueError, TypeError, RuntimeError) as error:
+        shapes = ", ".join(f"{width}x{height}" for width, height in sizes)
+        raise DataError(f"the processor rejects images of {shapes} pixels: {error}") from error
+    texts = [found["replacement"] for found in (made.get("text_replacement_offsets") or [[]])[0]]
+    if len(texts) != len(sizes) or "cross_attention_mask" in made:
+        raise DataError(f"{type(processor).__name__} does not lay images out as tokens of the text, as is needed here.")
+    return texts
+
+
+def _find(name: str, folders: Sequence[Path]) -> Path:
+    name = unquote(name.removeprefix("file://")) if name.startswith("file://") else name
+    if "://" in name:
+        raise DataError(f"the image {excerpt(name)} is a URL. Download it, and give its path.")
+    paths = list(dict.fromkeys(folder / Path(name).expanduser() for folder in folders))
+    if (path := next(filter(os.path.isfile, paths), None)) is None:
+        places = " or ".join(excerpt(str(path), 200) for path in paths)
+        raise DataError(f"the image {excerpt(name)} is missing: there is no {places}. Set image_root to its folder.")
+    return path
