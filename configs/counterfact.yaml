@@ -1,0 +1,19 @@
+# For the real data: --data.source=counterfact.json
+seed_everything: 0
+model:
+  class_path: litfeed.models.Editor
+  init_args:
+    model: distilbert/distilgpt2
+    learning_rate: 1.0e-4
+data:
+  class_path: litfeed.CounterFactDataModule
+  init_args:
+    source: configs/samples/counterfact.jsonl
+    tokenizer: distilbert/distilgpt2
+    editor_max_length: 32
+    target_max_length: 50
+    batch_size: 4
+    val_size: 2
+trainer:
+  max_epochs: 2
+  log_every_n_steps: 1

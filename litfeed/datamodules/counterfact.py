@@ -1,0 +1,69 @@
+"""CounterFact: the editor reads a changed fact, and each target is a text about its subject."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from litfeed.datamodules.editor import Edit, EditorDataModule, EditorEncoder
+from litfeed.errors import DataError, excerpt
+from litfeed.examples import Examples
+from litfeed.preparation import Drop, Encoder, Notes
+from litfeed.preparation.encoder import missing_field
+from litfeed.sources import Row
+
+_REWRITE, _CONTINUATIONS, _PROMPTS = "requested_rewrite", "generation_continuations", "generation_prompts"
+
+
+class Fact(NamedTuple):
+    statement: str
+    targets: list[str]
+    from_prompts: bool
+    has_blanks: bool
+
+
+@dataclass
+class CounterFactEncoder(EditorEncoder):
+    fields = {_REWRITE: (), _CONTINUATIONS: (), _PROMPTS: ()}
+
+    def read(self, row: Row) -> Fact:
+        if _REWRITE not in row:
+            raise missing_field(row, _REWRITE)
+        if _CONTINUATIONS not in row and _PROMPTS not in row:
+            raise missing_field(row, _CONTINUATIONS)
+        statement = _statement(row[_REWRITE])
+        column = _CONTINUATIONS if row.get(_CONTINUATIONS) else _PROMPTS
+        given = row.get(column) or []
+        if not isinstance(given, list) or not set(map(type, given)) <= {str}:
+            raise DataError(f'"{column}" is {excerpt(given)}; expected a list of texts.')
+        if not (targets := list(filter(str.strip, given))):
+            raise Drop("no target text")
+        return Fact(statement, targets, column == _PROMPTS, len(targets) < len(given))
+
+    def edits(self, record: Fact) -> list[Edit]:
+        return [Edit(record.statement, target) for target in record.targets]
+
+    def encode(self, records: list[Any], notes: Notes) -> Examples:
+        for index, fact in enumerate(records):
+            if fact.from_prompts:
+                notes.remark(index, f"no {_CONTINUATIONS}, so {_PROMPTS} are the targets")
+            if fact.has_blanks:
+                notes.cut(index, "empty target texts")
+        return super().encode(records, notes)
+
+
+def _statement(rewrite: Any) -> str:
+    match rewrite:
+        case {"prompt": str(prompt), "subject": str(subject), "target_new": {"str": str(new)} | str(new)}:
+            if "{}" not in prompt and subject not in prompt:
+                raise DataError(f"the prompt {excerpt(prompt)} has no {{}} for the subject {excerpt(subject)}.")
+            if not (subject.strip() and new.strip()):
+                raise Drop("empty subject or new target")
+            return f"{prompt.replace('{}', subject)} {new}. "
+    raise DataError(f'"{_REWRITE}" is {excerpt(rewrite)}; expected texts in prompt, subject and target_new.str.')
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class CounterFactDataModule(EditorDataModule):
+    """One example for each of a record's `generation_continuations`, or else of its `generation_prompts`."""
+
+    def make_encoder(self) -> Encoder:
+        return CounterFactEncoder(self.limits)
