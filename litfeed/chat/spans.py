@@ -1,0 +1,162 @@
+"""Chats with named spans to examples with a mask for each name. The ids are those of the same chats without spans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from litfeed.chat.marks import RESPONSE, Parts, Span, locate
+from litfeed.chat.messages import Chat
+from litfeed.chat.threads import Thread, text_of
+from litfeed.chat.tokenizer import ChatTokenizer
+from litfeed.errors import DataError, excerpt
+from litfeed.examples import CUTS, ROW, TRAINED, Examples
+from litfeed.preparation import Drop, Notes
+from litfeed.ragged import Array, Ragged, offsets_of
+from litfeed.tokenization import Engine
+from litfeed.tokenization.spelling import Speller, Spelling
+
+
+class SpanOptions(NamedTuple):
+    names: list[str]
+    check_reencoding: bool
+    cut_after_answer: bool
+
+
+class _Located(NamedTuple):
+    row: int
+    thread: Thread
+    text: str
+    spans: list[Span]
+    is_forced: bool
+    """Whether response spans say what is trained. If not, the assistant's turns are, as in any chat."""
+
+
+@dataclass
+class SpanTokenizer:
+    engine: Engine
+    chats: ChatTokenizer
+    options: SpanOptions
+    prompts_only: bool = False
+
+    @cached_property
+    def speller(self) -> Speller:
+        return Speller(self.engine)
+
+    def encode(self, records: Sequence[tuple[Chat, Parts]], notes: Notes) -> Examples:
+        located: list[_Located] = []
+        for row, (chat, parts) in enumerate(records):
+            try:
+                located += self._locate(row, chat, parts, notes)
+            except (Drop, DataError) as error:
+                notes.reject(row, error)
+        if not located:
+            return Examples({})
+        # A thread may become several examples, each of them a head of its text.
+        examples = self.chats.encode_threads([each.thread for each in located], np.arange(len(located)))
+        located = [located[number] for number in examples.numbers(ROW).tolist()]
+        examples.columns[ROW] = np.array([each.row for each in located])
+        spelling = self.speller(examples.ids)
+        examples.columns |= self._masks(examples.ids, spelling, located, notes)
+        uncut = examples.ids.offsets
+        examples = self._as_prompts(examples) if self.prompts_only else self._with_response(examples, located)
+        kept = examples.ids.lengths > 0 if self.prompts_only else examples.ragged(TRAINED).reduce(np.add) > 0
+        rows = examples.numbers(ROW)
+        for row in set(rows.tolist()) - set(rows[kept].tolist()):
+            notes.reject(row, Drop("empty answer"))
+        if self.options.check_reencoding:
+            for index, fault in self._unstable(examples.ids, uncut, spelling, located).items():
+                notes.reject(located[index].row, fault)
+                kept &= rows != rows[index]
+        for name in self.options.names:
+            for row in set(rows[kept].tolist()) - set(
+                rows[examples.ragged(f"{name}_mask").reduce(np.add) > 0].tolist()
+            ):
+                notes.remark(row, f'no token is in the span "{name}"')
+        return examples if kept.all() else examples.take(np.flatnonzero(kept))
+
+    def _locate(self, row: int, chat: Chat, parts: Parts, notes: Notes) -> list[_Located]:
+        chats, forced = self.chats, []
+        if self.prompts_only:
+            threads, spans = locate(lambda chat: [[(chats.prompt(chat), "")]], chat, parts)
+        else:
+            answers = chats.answers(chat.messages)
+            forced = [index for index in answers if any(name == RESPONSE for _, name in parts.get(index, ()))]
+            answers = forced or answers
+            threads, spans = locate(lambda chat: chats.threads(chat, answers), chat, parts)
+            if not self.options.cut_after_answer and self._complete(chat, parts, threads, spans):
+                answers = [len(chat.messages) - 1]
+            if answers[-1] < len(chat.messages) - 1:
+                notes.cut(row, "messages after the last answer")
+        return [_Located(row, t, text_of(t), own, bool(forced)) for t, own in zip(threads, spans, strict=True)]
+
+    def _complete(self, chat: Chat, parts: Parts, threads: list[Thread], spans: list[list[Span]]) -> bool:
+        """Add the rest of the finished chat to the last thread, unless the template has then rewritten that."""
+        grammar, text = (self.chats.with_tools if chat.tools else self.chats.plain).grammar, text_of(threads[-1])
+        [[(whole, _)]], [own] = locate(
+            lambda c: [[(grammar.render(*self.chats.literals.hide(c), False), "")]], chat, parts
+        )
+        if whole.startswith(text) and whole != text:
+            threads[-1], spans[-1] = [*threads[-1], (whole[len(text) :], "")], own
+        return whole.startswith(text)
+
+    def _masks(self, ids: Ragged, spelling: Spelling, located: list[_Located], notes: Notes) -> dict[str, Ragged]:
+        """A token is in a span if they share a character."""
+        names = [*self.options.names, RESPONSE]
+        listed = [(at, names.index(name), *edges) for at, each in enumerate(located) for name, *edges in each.spans]
+        table = np.array(listed, np.int64).reshape(-1, 4)
+        owners, kinds, edges = table[:, 0], table[:, 1], table[:, 2:]
+        # Where a tokenizer adds, drops or normalises characters, an edge is as far in as the text before it is long.
+        respelt = np.array([not each.text.startswith(text) for each, text in zip(located, spelling.texts, strict=True)])
+        if len(moved := np.flatnonzero(respelt[owners])):
+            heads = [located[owners[span]].text[:edge] for span in moved for edge in edges[span]]
+            edges[moved] = np.reshape(list(map(len, self.speller(self.chats.literals.encode(heads)).texts)), (-1, 2))
+        bounds = offsets_of(list(map(len, spelling.texts)))
+        starts, stops = np.minimum(edges.T + bounds[owners], bounds[owners + 1])
+        owners, kinds, starts, stops = (column[starts < stops] for column in (owners, kinds, starts, stops))
+        firsts, ends = spelling.ends.searchsorted(starts, "right"), spelling.starts.searchsorted(stops)
+        for owner in owners[(spelling.starts[firsts] < starts) | (spelling.ends[ends - 1] > stops)].tolist():
+            notes.remark(located[owner].row, "a span's first or last token also holds text beside it")
+        masks = np.zeros((len(names), len(ids.values)), bool)
+        for kind, first, end in zip(kinds.tolist(), firsts.tolist(), ends.tolist(), strict=True):
+            masks[kind, first:end] = True
+        return {f"{name}_mask": ids.with_values(mask) for name, mask in zip(names, masks, strict=True)}
+
+    def _as_prompts(self, examples: Examples) -> Examples:
+        return Examples({n: c for n, c in examples.columns.items() if n not in (TRAINED, CUTS, f"{RESPONSE}_mask")})
+
+    def _with_response(self, examples: Examples, located: list[_Located]) -> Examples:
+        ids, name = examples.ids, f"{RESPONSE}_mask"
+        unforced = np.repeat([not each.is_forced for each in located], ids.lengths)
+        trained = examples.ragged(TRAINED).values & (examples.ragged(name).values | unforced)
+        examples.columns[name] = examples.columns[TRAINED] = ids.with_values(trained)
+        if not self.options.cut_after_answer:
+            return examples
+        ends = np.append(0, np.flatnonzero(trained) + 1)
+        lengths = np.maximum(ends[ends.searchsorted(ids.offsets[1:], "right") - 1] - ids.offsets[:-1], 0)
+        cuts = examples.ragged(CUTS)
+        examples.columns[CUTS] = cuts.with_values(np.minimum(cuts.values, lengths.repeat(cuts.lengths), dtype=np.int32))
+        return examples.cut(stop=lengths)
+
+    def _unstable(self, ids: Ragged, uncut: Array, spelling: Spelling, located: list[_Located]) -> dict[int, DataError]:
+        """The examples whose ids change when they are decoded and encoded again."""
+        ends = np.append(0, spelling.ends)
+        sizes = (ends[uncut[:-1] + ids.lengths] - ends[uncut[:-1]]).tolist()
+        texts = [text[:size] for text, size in zip(spelling.texts, sizes, strict=True)]
+        respelt = [
+            at for at, (each, text) in enumerate(zip(located, texts, strict=True)) if not each.text.startswith(text)
+        ]
+        for at, text in zip(respelt, self.speller.decode([ids[at].tolist() for at in respelt]), strict=True):
+            texts[at] = text
+        again, errors = self.engine.encode(texts), {}
+        for at in np.flatnonzero((again.lengths != ids.lengths) | ~again.starts_with(ids)).tolist():
+            shared = min(len(ids[at]), len(again[at]))
+            first = np.append(ids[at][:shared] != again[at][:shared], True).argmax()
+            [place] = self.speller.decode([ids[at][max(first - 2, 0) : first + 6].tolist()])
+            errors[at] = DataError(
+                f"the ids do not survive decoding and encoding again, near {excerpt(place)}, so no text would give a "
+                "model these ids. Change the text there, or set check_reencoding=False."
+            )
+        return errors

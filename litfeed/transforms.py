@@ -1,0 +1,172 @@
+"""Ready transforms: named spans in a user's turns, a forced answer, and several transforms as one."""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+from litfeed.chat.marks import HAS_SPANS, RESPONSE, Part, Parts, check_name, separate
+from litfeed.chat.messages import Message, read_messages
+from litfeed.chat.turns import INLINE_REASONING
+from litfeed.errors import DataError, check_choice, excerpt
+from litfeed.preparation import resolve
+from litfeed.sources import Row
+
+__all__ = ["AddSpan", "Chain", "ForceAnswer"]
+
+_CHAT_COLUMNS = ("messages", "conversations", "conversation")
+_TURNS = {"all": slice(None), "first": slice(1), "last": slice(-1, None)}
+
+Turns = Literal["all", "first", "last"]
+
+
+class _SpanTransform:
+    """Edits a chat of any shape, and writes it back with its spans as content parts."""
+
+    span_names: list[str]
+
+    def __init__(self, turns: Turns, column: str | None, **texts: Any) -> None:
+        check_choice("turns", turns, *_TURNS)
+        for option, text in texts.items():
+            if not isinstance(text, str | None):
+                raise DataError(f"{option} is {excerpt(text)}; expected text.")
+        self.turns, self.column = turns, column
+
+    def __call__(self, row: Row) -> Row:
+        column = self.column or next((name for name in row if str(name).strip().lower() in _CHAT_COLUMNS), None)
+        if column not in row:
+            raise DataError(
+                f"{type(self).__name__} finds no chat in the columns {excerpt(list(row), 200)}. A transform runs "
+                'before `columns`, so give it column="<column>", or make the messages earlier in a Chain.'
+            )
+        plain, parts = separate(row[column])
+        self.edit(messages := read_messages(plain), parts)
+        for index, own in parts.items():
+            content = [{"type": "text", "text": text, "span": name} for text, name in own]
+            messages[index] = messages[index] | {"content": content}
+        return {**row, column: messages, HAS_SPANS: True}
+
+    def edit(self, messages: list[Message], parts: Parts) -> None:
+        raise NotImplementedError
+
+    def chosen(self, messages: list[Message], role: str) -> list[int]:
+        return [index for index, message in enumerate(messages) if message["role"] == role][_TURNS[self.turns]]
+
+
+class AddSpan(_SpanTransform):
+    """Adds text to a user's turns, or replaces a pattern in them. Batches show that text in `<name>_mask`.
+
+    Args:
+        prefix: Goes before the turn's text, with nothing between them.
+        suffix: Goes after it.
+        pattern: A regular expression. It is not looked for in the spans of earlier transforms.
+        replacement: The plain text that each match becomes. By default a match stays, and is only named.
+        turns: Which of the user's turns are changed.
+        column: The column of the chat, if it has none of the usual names.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        prefix: str = "",
+        suffix: str = "",
+        pattern: str | None = None,
+        replacement: str | None = None,
+        turns: Turns = "all",
+        column: str | None = None,
+    ) -> None:
+        super().__init__(turns, column, prefix=prefix, suffix=suffix, pattern=pattern, replacement=replacement)
+        check_name(name)
+        if name == RESPONSE:
+            raise DataError(f'"{RESPONSE}" names the answer, which ForceAnswer sets. Give this span another name.')
+        if not pattern and (replacement is not None or not (prefix or suffix)):
+            raise DataError(f'The span "{name}" needs a prefix, a suffix or a pattern; a replacement needs a pattern.')
+        try:
+            self.pattern = re.compile(pattern) if pattern else None
+        except re.error as error:
+            raise DataError(f"pattern {excerpt(pattern)} is no regular expression ({error}). Escape it.") from None
+        self.span_names, self.prefix, self.suffix, self.replacement = [name], prefix, suffix, replacement
+
+    def edit(self, messages: list[Message], parts: Parts) -> None:
+        [name] = self.span_names
+        for index in self.chosen(messages, "user"):
+            own = parts.get(index) or [(messages[index]["content"], None)]
+            own = [(self.prefix, name), *(new for part in own for new in self._replaced(*part)), (self.suffix, name)]
+            parts[index] = [part for part in own if part[0]] or [("", None)]
+
+    def _replaced(self, text: str, name: str | None) -> list[Part]:
+        made, done = list[Part](), 0
+        for found in self.pattern.finditer(text) if self.pattern and not name else ():
+            new = found[0] if self.replacement is None else self.replacement
+            made += [(text[done : found.start()], None), (new, self.span_names[0])]
+            done = found.end()
+        return [*made, (text[done:], name)]
+
+
+class ForceAnswer(_SpanTransform):
+    """Makes a text the assistant's answer. It alone is trained, and batches show it in `response_mask`.
+
+    Args:
+        text: The answer. A chat that does not end on an answer gets one. By default each chat keeps its own.
+        prefix: Goes before the answer in the same turn, and is not trained.
+        suffix: Goes after it, and is not trained; `cut_after_answer` removes it from the last turn.
+        turns: Which of the assistant's turns are changed.
+        column: The column of the chat, if it has none of the usual names.
+    """
+
+    span_names = [RESPONSE]
+
+    def __init__(
+        self,
+        text: str | None = None,
+        *,
+        prefix: str = "",
+        suffix: str = "",
+        turns: Turns = "last",
+        column: str | None = None,
+    ) -> None:
+        super().__init__(turns, column, text=text, prefix=prefix, suffix=suffix)
+        if text is not None and not text.strip():
+            raise DataError("The forced answer is empty. Give a text, or leave it out to keep each chat's own.")
+        self.text, self.prefix, self.suffix = text, prefix or "", suffix or ""
+
+    def edit(self, messages: list[Message], parts: Parts) -> None:
+        if self.text is not None and messages and messages[-1]["role"] != "assistant":
+            messages.append({"role": "assistant", "content": ""})
+        for index in self.chosen(messages, "assistant"):
+            if self.text is not None:  # the old answer's reasoning and tool calls go with it
+                messages[index] = {"role": "assistant", "content": self.text}
+            content = messages[index]["content"]
+            start = inline.start(2) if self.text is None and (inline := INLINE_REASONING.match(content)) else 0
+            parts[index] = [(content[:start] + self.prefix, None), (content[start:], RESPONSE), (self.suffix, None)]
+
+
+class Chain:
+    """Several transforms in turn. Each may give several rows or none, and may ask for the tokenizer or processor.
+
+    Args:
+        transforms: Callables or their import paths.
+    """
+
+    def __init__(self, transforms: list[str | Callable[..., Any]]) -> None:
+        self.steps = []
+        for given in transforms:
+            if not callable(transform := resolve("transform", given)):
+                raise DataError(f"A Chain holds {excerpt(given)}; expected a function or its import path.")
+            parameters = inspect.signature(transform).parameters.values()
+            wanted = [
+                p.name for p in parameters if p.name in ("tokenizer", "processor") and p.default in (p.empty, None)
+            ]
+            self.steps.append((transform, wanted))
+        self.span_names = [name for transform, _ in self.steps for name in getattr(transform, "span_names", ())]
+
+    def __call__(self, row: Row, tokenizer: Any = None, processor: Any = None) -> list[Row]:
+        offered = {"tokenizer": tokenizer, "processor": processor}
+        rows: list[Any] = [row]
+        for transform, wanted in self.steps:
+            results = [transform(row, **{name: offered[name] for name in wanted}) for row in rows]
+            rows = []
+            for made in results:
+                rows += [made] if isinstance(made, Mapping | str) else made or ()
+        return rows
