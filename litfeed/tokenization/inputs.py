@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from litfeed.errors import DataError
-from litfeed.examples import Examples
+from litfeed.examples import Column, Examples
 from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.tokenization.engine import Engine
 
@@ -56,7 +56,8 @@ class Inputs:
         ids = Ragged(self._ids[slots], offsets_of(counts.sum(axis=1)))
         for slot, part in zip(self._text_slots, parts, strict=True):
             ids.values[slots == slot] = part.values
-        return Examples({"input_ids": ids} | ({TYPES: ids.with_values(self._types[slots])} if self.has_types else {}))
+        types: dict[str, Column] = {TYPES: ids.with_values(self._types[slots])} if self.has_types else {}
+        return Examples({"input_ids": ids, **types})
 
     @property
     def lead(self) -> int:
@@ -84,7 +85,7 @@ class Inputs:
             encoded = self._call(texts, truncation=True, max_length=self.limit)
         ids = Ragged.from_lists(encoded["input_ids"], self.engine.dtype)
         types = {TYPES: Ragged.from_lists(encoded[TYPES], np.uint8)} if self.has_types else {}
-        return Examples({"input_ids": ids} | types).aligned(), lengths - ids.lengths
+        return Examples({"input_ids": ids, **types}).aligned(), lengths - ids.lengths
 
     def _call(self, texts: Any, **options: Any) -> Any:
         tokenizer = self.engine.tokenizer

@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 
 import fastokens
 import numpy as np
 import tokenizers
 
-from litfeed.ragged import Ragged
+from litfeed.ragged import Ragged, offsets_of
 
 Encode = Callable[[list[str]], Ragged]
 
@@ -41,7 +42,30 @@ def load_tokenizers(definition: str) -> Encode:
         encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
         return Ragged.from_lists([encoding.ids for encoding in encodings], np.uint32)
 
-    return encode
+    return partial(_encode_by_word, encode) if _takes_words_alone(backend) else encode
+
+
+def encode_distinct(encode: Encode, words: list[str]) -> Ragged:
+    """The ids of each word, with each distinct one encoded once."""
+    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    ids, order = encode(list(numbers)), np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
+    # Words are so short that one index a token beats one slice a word.
+    offsets = offsets_of(lengths := ids.lengths[order])
+    return Ragged(ids.values[np.arange(offsets[-1]) + (ids.offsets[order] - offsets[:-1]).repeat(lengths)], offsets)
+
+
+def _takes_words_alone(backend: tokenizers.Tokenizer) -> bool:
+    """BERT's steps never look across a space, and make no token of it."""
+    return (
+        isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.BertPreTokenizer)
+        and isinstance(backend.normalizer, tokenizers.normalizers.BertNormalizer | None)
+        and all(token.content.split() == [token.content] for token in backend.get_added_tokens_decoder().values())
+    )
+
+
+def _encode_by_word(encode: Encode, texts: list[str]) -> Ragged:
+    words = encode_distinct(encode, " ".join(texts).split(" "))
+    return Ragged(words.values, words.offsets[offsets_of([text.count(" ") + 1 for text in texts])])
 
 
 def load_in_background(definition: str) -> Future[Encode | None]:

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from litfeed.ragged import Array, Ragged
 from litfeed.tokenization.engine import Engine
+from litfeed.tokenization.quick import encode_distinct
 
 
 def encode_words(engine: Engine, words: list[str], prefix: str = "") -> tuple[Ragged, Array]:
     """The ids of each word, and which words the tokenizer erases. Those get the unknown token, to carry their tags.
 
-    With `is_split_into_words` a tokenizer takes each word alone, so each distinct word is encoded only once.
+    With `is_split_into_words` a tokenizer takes each word alone.
     """
-    numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
-    ids = engine.encode([prefix + word for word in numbers])
+    ids = encode_distinct(lambda distinct: engine.encode([prefix + word for word in distinct]), words)
     erased, unknown = ids.lengths == 0, engine.tokenizer.unk_token_id
-    ids = ids.append(engine.pad_id if unknown is None else unknown, erased)
-    order = np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
-    return ids.take(order), erased[order]
+    return ids.append(engine.pad_id if unknown is None else unknown, erased), erased
 
 
 def window_starts(offsets: Array, room: int, goes_on: Sequence[bool]) -> Iterator[int]:

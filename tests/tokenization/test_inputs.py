@@ -1,4 +1,5 @@
 import itertools
+import random
 
 import pytest
 import transformers
@@ -6,6 +7,7 @@ import transformers
 from litfeed import DataError
 from litfeed.tokenization import Engine
 from litfeed.tokenization.inputs import Inputs
+from litfeed.tokenization.quick import load_tokenizers
 from tests.helpers import WORDS, tiny_tokenizer
 from tests.supervised import word_pieces
 
@@ -36,3 +38,13 @@ def test_inputs_equal_a_call_to_the_tokenizer(kind, limit, parts):
 def test_a_limit_that_only_special_tokens_fit_is_refused():
     with pytest.raises(DataError, match="leaves no room"):
         Inputs(Engine(word_pieces()), 3, parts=2)
+
+
+@pytest.mark.parametrize("added", [[], ["grey rocks"]])
+def test_encoding_bert_word_by_word_changes_no_id(added):
+    tokenizer, rng = word_pieces(), random.Random(0)
+    tokenizer.add_tokens(added)
+    pieces = [*"aÉ.'\u0301\u200b\x1c\t\n\xa0你", " ", " ", " ", "[SEP]", "grey rocks", "tide"]
+    texts = ["".join(rng.choices(pieces, k=rng.randrange(12))) for _ in range(2000)]
+    ids = load_tokenizers(tokenizer.backend_tokenizer.to_str())(texts)
+    assert [row.tolist() for row in ids] == tokenizer(texts, add_special_tokens=False)["input_ids"]
