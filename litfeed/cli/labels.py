@@ -4,6 +4,7 @@
 """
 
 import pkgutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +41,14 @@ def has_classes(config: Namespace) -> bool:
 
 def pass_labels(data: ClassesDataModule, config: Namespace) -> bool:
     """Write the classes into the model's config, if they are known. A checkpoint's outrank those of today's source."""
-    for name, saved in _saved_labels(config.get("ckpt_path")).items():
+    is_users_order = data.given["label_names"] is not None
+    for name, saved in (kept := _saved_labels(config.get("ckpt_path"))).items():
         if (given := data.given.get(name, saved)) is None:
             setattr(data, name, saved)
         elif (list(map(class_name, given)) if isinstance(given, list) else given) != saved:
             raise DataError(f"{name} is {excerpt(given)}, but the checkpoint has {excerpt(saved)}. Leave it unset.")
+    if kept and not is_users_order:
+        data.labels = replace(data.labels, explain_numbers=False)
     if not data.knows_labels:
         return False
     for name, value in data.model_arguments().items():

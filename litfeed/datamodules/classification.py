@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litfeed.datamodules.supervised import ClassesDataModule, Found, absence, settle_overflow
+from litfeed.datamodules.supervised import ClassesDataModule, absence, found, settle_overflow
 from litfeed.errors import check_choice
 from litfeed.examples import ROW, Examples
 from litfeed.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Label, Labels, label_columns, read_label
@@ -91,7 +91,7 @@ class ClassificationDataModule(ClassesDataModule):
     encoder_class = ClassificationEncoder
     label_field = "label"
 
-    problem_type: str | None = Found(lambda labels: labels.problem_type)
+    problem_type: str | None = found(lambda labels: labels.problem_type)
     """`single_label_classification`, `multi_label_classification` or `regression`. By default the labels tell."""
     label_separator: str | None = None
     """What parts several classes that are written as one text."""

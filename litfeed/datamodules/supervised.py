@@ -46,7 +46,7 @@ def settle_overflow(examples: Examples, long: Array, cause: str, overflow: str, 
 class SupervisedDataModule(DataModule):
     """One cache entry serves training and predicting, so both see the same test split."""
 
-    overflows = ("truncate", "drop", "error")
+    overflows: ClassVar[tuple[str, ...]] = ("truncate", "drop", "error")
     encoder_class: ClassVar[type[Encoder]]
     label_field: ClassVar[str]
     label_advice: ClassVar[str] = ""
@@ -77,7 +77,7 @@ class SupervisedDataModule(DataModule):
             )
 
 
-class Found:
+class _Found:
     """An option that, once the object is made, reads as what was found in the data."""
 
     def __init__(self, find: Callable[[Labels], Any]) -> None:
@@ -94,6 +94,10 @@ class Found:
         vars(data).pop("labels", None)
 
 
+def found(find: Callable[[Labels], Any]) -> Any:
+    return _Found(find)
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class ClassesDataModule(SupervisedDataModule):
     """The classes are those of the training source before it is split, so no seed or size changes them."""
@@ -101,7 +105,7 @@ class ClassesDataModule(SupervisedDataModule):
     given: ClassVar[dict[str, Any]]
     """What the user set of the options that are otherwise found."""
 
-    label_names: list[str | int] | None = Found(lambda labels: list(labels.names))
+    label_names: list[str | int] | None = found(lambda labels: list(labels.names))  # noqa: RUF009
     """The classes, in order. By default those that the data declares, or else those of the training source, sorted."""
 
     def find_labels(self, stores: list[Store]) -> Labels:
@@ -110,6 +114,8 @@ class ClassesDataModule(SupervisedDataModule):
     @cached_property
     def labels(self) -> Labels:
         """Asking before setup prepares the training source."""
+        if None not in self.given.values():
+            return self.find_labels([])
         if self.given["label_names"] is not None:
             return self.find_labels([store for store in self.stores("train") if is_labelled(store)])
         if not (stores := self.stores("train")):

@@ -77,9 +77,9 @@ class TokenClassificationEncoder(Encoder):
                 tags[window] = whole._replace(
                     names=whole.names[firsts[window] : edges[window + 1] - bounds[rows[window]]]
                 )
-        own = {WORD_STARTS: examples.ids.with_values(is_first), FIRST_WORD: firsts.astype(np.int32), ROW: rows}
+        examples.columns |= {WORD_STARTS: examples.ids.with_values(is_first), FIRST_WORD: firsts, ROW: rows}
         labelled = np.array([label is not None for label in tags])
-        return Examples(examples.columns | own | label_columns(tags) | {LABELLED: labelled})
+        return Examples(examples.columns | label_columns(tags) | {LABELLED: labelled})
 
     def _words(self, records: list[Sentence], bounds: Array, notes: Notes) -> Ragged:
         texts = list(chain.from_iterable(record.words for record in records))

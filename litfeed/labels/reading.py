@@ -20,6 +20,10 @@ class Label(NamedTuple):
 
 def read_label(value: Any, separator: str | None = None) -> Label | None:
     """A class, several, or a number. None for a row that has no label."""
+    return (_read_common if type(value) in (str, int) else _read_label)(value, separator)
+
+
+def _read_label(value: Any, separator: str | None) -> Label | None:
     declared = getattr(value, "names", ())
     if isinstance(value, str) and separator and not value.startswith("["):
         value = value.split(separator)
@@ -35,21 +39,31 @@ def read_label(value: Any, separator: str | None = None) -> Label | None:
     return Label(names, True, declared)
 
 
+_read_common = functools.lru_cache(1 << 14)(_read_label)
+
+
 def read_tags(value: Any) -> Label | None:
     """A tag for each word. None for a row that has none."""
     declared = getattr(value, "names", ())
     if (items := read_list(value)) is None:
-        items = (name := _name(value, declared)) and name.split()
+        items = _name(value, declared).split()
     try:
-        found = {item: _name(item, declared) for item in dict.fromkeys(items)}
+        return _read_tags(tuple(items), declared) if declared else _read_common_tags(tuple(items), ())
     except TypeError:
         raise DataError(f"the tags are {excerpt(value)}; expected one name or number a word.") from None
+
+
+def _read_tags(items: tuple[Any, ...], declared: Sequence[str]) -> Label | None:
+    found = {item: _name(item, declared) for item in set(items)}
     if not any(found.values()):
         return None
-    names = list(map(found.__getitem__, items))
+    names = tuple(map(found.__getitem__, items))
     if not all(found.values()):
         raise DataError(f"word {names.index('') + 1} has no tag.")
     return Label(names, True, declared)
+
+
+_read_common_tags = functools.lru_cache(1 << 10)(_read_tags)
 
 
 def read_list(value: Any) -> list[Any] | None:
@@ -61,6 +75,8 @@ def read_list(value: Any) -> list[Any] | None:
             value = ast.literal_eval(value if "," in value else re.sub(r"""(?<=['"\d.])\s+(?=['"\d])""", ",", value))
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return None
+    if isinstance(value, list):
+        return value
     value = value.tolist() if hasattr(value, "tolist") else value
     return list(value) if isinstance(value, list | tuple) else None
 

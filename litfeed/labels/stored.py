@@ -17,6 +17,8 @@ VALUE = "_label_value"
 """The label as a number, or NaN."""
 _NAMES = "_label_names"
 _DECLARED = "_label_declared"
+_ALL = slice(None)
+_NONE = Label(())
 
 
 def label_columns(labels: Sequence[Label | None]) -> dict[str, Column]:
@@ -38,13 +40,14 @@ def label_columns(labels: Sequence[Label | None]) -> dict[str, Column]:
     }
 
 
-def names_in(store: Store, examples: Array | None = None) -> dict[int, tuple[str, int]]:
+def names_in(store: Store, examples: Array | slice = _ALL) -> dict[int, tuple[str, int]]:
     """Each distinct key of these examples, ascending → its name and the first example that has it."""
     keys = store.examples.ragged(KEYS)
-    keys = keys if examples is None else keys.take(examples)
-    distinct, places = np.unique(keys.values, return_index=True)
-    owners = keys.offsets.searchsorted(places, "right") - 1
-    owners = (owners if examples is None else examples[owners]).tolist()
+    chosen = np.zeros(len(keys), bool)
+    chosen[examples] = True
+    places = np.flatnonzero(chosen.repeat(keys.lengths))
+    distinct, firsts = np.unique(keys.values[places], return_index=True)
+    owners = (keys.offsets.searchsorted(places[firsts], "right") - 1).tolist()
     names = {_key(name): name for owner in set(owners) for name in _read(store, _NAMES, owner)}
     return {key: (names[key], owner) for key, owner in zip(distinct.tolist(), owners, strict=True)}
 
@@ -52,9 +55,6 @@ def names_in(store: Store, examples: Array | None = None) -> dict[int, tuple[str
 def declared_in(store: Store) -> list[str]:
     declaring = np.flatnonzero(store.examples.ragged(_DECLARED).lengths).tolist()
     return list(dict.fromkeys(name for example in declaring for name in _read(store, _DECLARED, example)))
-
-
-_NONE = Label(())
 
 
 def _key(name: str) -> int:

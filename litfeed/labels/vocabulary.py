@@ -25,6 +25,8 @@ _WITH_COMMA = re.compile(r"-?\d+(,\d+)*")
 class Labels:
     names: list[str]
     problem_type: str
+    explain_numbers: bool = False
+    """Whether a whole number in the data is a position among the names. It is not if we chose their order."""
 
     @classmethod
     def find(
@@ -35,9 +37,10 @@ class Labels:
         if kind == REGRESSION and (problem_type or len(given or ()) < 2):
             return cls([str(given[0]) if given else "value"], kind)
         kind = SINGLE_LABEL if kind == REGRESSION else kind
+        declared = [name for store in stores for name in declared_in(store)]
         if given is None:
             held = sorted({name for store in stores for name, _ in names_in(store).values()}, key=order)
-            names = list(dict.fromkeys([*(name for store in stores for name in declared_in(store)), *held]))
+            names = list(dict.fromkeys(declared + held))
             if not problem_type and "," in "".join(held) and all(map(_WITH_COMMA.fullmatch, held)):
                 raise DataError(
                     f"{stores[0].manifest.source}: a label such as {excerpt(max(held, key=len))} may be a number or "
@@ -47,19 +50,19 @@ class Labels:
             raise DataError(f"label_names is {excerpt(given)}; expected each class once.")
         if len(names) < 2:
             raise DataError(f"The classes are {names}, and a classifier needs two. List them all in label_names.")
-        return cls(names, kind)
+        return cls(names, kind, bool(given or declared))
 
     def numbering(self, store: Store, examples: Array) -> tuple[Array, Array]:
         """The keys that the examples hold, ascending, and the number of each."""
         numbers = {name: number for number, name in enumerate(self.names)}
-        if not any(name.isdecimal() for name in numbers):  # a file of numbers, which label_names explains
+        if self.explain_numbers and not any(name.isdecimal() for name in numbers):
             numbers |= {str(number): number for number in range(len(self.names))}
         found = names_in(store, examples)
         if unknown := [(example, name) for name, example in found.values() if name not in numbers]:
-            example, name = min(unknown)
+            first, name = min(unknown)
             close = "".join(f" Did you mean {excerpt(m)}?" for m in difflib.get_close_matches(name, self.names, 1))
             raise DataError(
-                f"{store.place(store.rows[example])}: the label {excerpt(name)} is not among the {len(self.names)} "
+                f"{store.place(store.rows[first])}: the label {excerpt(name)} is not among the {len(self.names)} "
                 f"classes of training, {excerpt(self.names)}.{close} Fix the row, map or drop it with `transform`, "
                 "or list every class in label_names."
             )
@@ -74,7 +77,7 @@ def problem_type_of(stores: Sequence[Store]) -> str:
     for store in stores:
         values = store.examples.numbers(VALUE)
         values = values[np.isfinite(values)]
-        numbers, fractions = numbers + len(values), fractions + np.count_nonzero(values % 1)
+        numbers, fractions = numbers + len(values), fractions + int(np.count_nonzero(values % 1))
         labelled += len(store.examples.ragged(KEYS).values)
     return REGRESSION if fractions and 2 * numbers > labelled else SINGLE_LABEL
 

@@ -45,12 +45,12 @@ class _LabelledChunk:
 
     def parse(self) -> Rows:
         parsed = self.chunk.parse()
-        for column, declared in parsed.class_names.items():
+        for name, declared in parsed.class_names.items():
             names = list(declared)  # one list a chunk, by which the encoder stores it once a chunk
             for row in parsed.rows:
-                if isinstance(value := row.get(column), int | list):
-                    row[column] = ClassNumber(value) if isinstance(value, int) else ClassNumbers(value)
-                    row[column].names = names
+                if isinstance(value := row.get(name), int | list):
+                    row[name] = ClassNumber(value) if isinstance(value, int) else ClassNumbers(value)
+                    row[name].names = names
         for field, column in self.optional.items():
             for row in parsed.rows:
                 if column not in row:

@@ -58,6 +58,8 @@ def test_a_label_unseen_in_training_names_its_row():
 
 def test_given_names_set_the_order_and_explain_numbers():
     assert names(make(labelled(["bad", 0, 1]), label_names=["good", "bad"])) == ["bad", "good", "bad"]
+    with pytest.raises(DataError, match='the label "0" is not among'):
+        make(labelled(["good", "bad"]), val_source=labelled([0])).setup()
 
 
 def test_declared_classes_keep_their_order_and_unlabelled_tests_do_not_stop_training():
