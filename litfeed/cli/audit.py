@@ -1,18 +1,15 @@
 """From the arguments of `litfeed inspect` to a report."""
 
 import argparse
-import inspect as signatures
 import sys
 from collections.abc import Mapping
 from typing import Any
 
 import torch
-from lightning.pytorch import Trainer
 
-from litfeed.cli.arguments import suggestion
 from litfeed.cli.config import data_parser, make_data
 from litfeed.datamodules import DataModule
-from litfeed.errors import DataError, check_count, excerpt
+from litfeed.errors import DataError, excerpt
 from litfeed.inspection import Report, inspect
 from litfeed.inspection.recognition import recognise
 
@@ -27,10 +24,7 @@ def audit(options: argparse.Namespace, settings: list[str]) -> Report:
         settings.insert(0, f"--data={_recognise(settings)}")
     parser = data_parser("inspect")
     config = parser.parse_args([*(f"--config={path}" for path in options.config), *settings])
-    trainer = config.get("trainer") or {}
-    known = signatures.signature(Trainer).parameters
-    if unknown := [name for name in trainer if name.partition(".")[0].removesuffix("+") not in known]:
-        raise DataError(f"The Trainer has no option {unknown[0]}.{suggestion(unknown[0], known)}")
+    trainer = config["trainer"].as_dict()
     run = {name: trainer[name] for name in _COUNTED if trainer.get(name) is not None}
     if trainer.get("overfit_batches"):
         run["limit_train_batches"] = trainer["overfit_batches"]
@@ -59,14 +53,13 @@ def _path(task: type) -> str:
 def _count_replicas(trainer: Mapping[str, Any]) -> int:
     """As Lightning counts them, but without needing the devices: data is audited on a laptop too."""
     devices, nodes = trainer.get("devices", "auto"), trainer.get("num_nodes", 1)
-    check_count("num_nodes", nodes)
     if devices in ("auto", -1, "-1"):
         devices = max(torch.cuda.device_count(), 1) if trainer.get("accelerator") != "cpu" else 1
     elif isinstance(devices, str) and devices.replace(",", "").replace(" ", "").isdecimal():
         devices = len(devices.replace(",", " ").split()) if "," in devices else int(devices)
     elif isinstance(devices, list):
         devices = len(devices)
-    elif not isinstance(devices, int):
+    elif isinstance(devices, str):
         raise DataError(f"trainer.devices is {excerpt(devices)}; expected a count, a list or auto.")
     strategy = trainer.get("strategy")
     if isinstance(strategy, Mapping) and str(strategy.get("class_path")).endswith("ModelParallelStrategy"):

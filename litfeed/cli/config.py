@@ -3,27 +3,27 @@
 from typing import Any
 
 from jsonargparse import ArgumentParser, Namespace, set_parsing_settings
-from lightning.pytorch import LightningDataModule
+from lightning.pytorch import LightningDataModule, Trainer
 
 from litfeed.cli.arguments import TRAINING_SECTIONS, TRAINING_VALUES
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError
 
-_ACCEPTED = "Accepted, so that a training config can be read."
+_TRAINER_OBJECTS = ("callbacks", "logger", "plugins", "profiler", "strategy")
 
 set_parsing_settings(docstring_parse_attribute_docstrings=True)
 
 
 def data_parser(command: str, description: str = "") -> ArgumentParser:
     """It raises `ArgumentError`, which `main` puts into a few words."""
-    parser = ArgumentParser(prog=f"litfeed {command}", description=description, exit_on_error=False)
+    parser = ArgumentParser(prog=f"litfeed {command}", description=description, exit_on_error=False, allow_abbrev=False)
     parser.add_argument("-c", "--config", action="config", help="The config that `litfeed fit` takes.")
     parser.add_subclass_arguments(LightningDataModule, "data", required=False)
-    # The classes in these sections need not be installed, nor the devices present.
-    parser.add_argument("--trainer", type=dict[str, Any] | None, enable_path=True, help=_ACCEPTED)
-    for name in (*TRAINING_SECTIONS, *TRAINING_VALUES):
+    parser.add_class_arguments(Trainer, "trainer", skip=set(_TRAINER_OBJECTS), instantiate=False)
+    # These are not checked, so the classes that they name need not be installed.
+    for name in (*TRAINING_SECTIONS, *TRAINING_VALUES, *(f"trainer.{option}" for option in _TRAINER_OBJECTS)):
         if name != "trainer":
-            parser.add_argument(f"--{name}", type=Any, help=_ACCEPTED)
+            parser.add_argument(f"--{name}", type=Any, help="Accepted, so that a training config can be read.")
     return parser
 
 

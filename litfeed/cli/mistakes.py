@@ -50,7 +50,8 @@ def _unknown_option(name: str, class_path: str | None) -> str:
     if class_path is None:
         known = ["config", "data", *TRAINING_SECTIONS, *TRAINING_VALUES]
         known += [f"{group}{option}" for option in inspect.signature(Trainer).parameters for group in ("trainer.", "")]
-        return f"there is no option {name}.{suggestion(name.lstrip('-'), known)}"
+        dashes = "--" * name.startswith("--")
+        return f"there is no option {name}.{suggestion(name, [dashes + option for option in known])}"
     advice = ""
     with contextlib.suppress(ImportError, AttributeError, ValueError):
         classes = pkgutil.resolve_name(class_path).__mro__

@@ -1,6 +1,7 @@
 """The audit from start to end."""
 
 import contextlib
+import gc
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import get_args
@@ -14,7 +15,7 @@ from litfeed.inspection.facts import Finding, Level, Portion, Sample
 from litfeed.inspection.lengths import measure
 from litfeed.inspection.opening import open_leniently
 from litfeed.inspection.report import Report
-from litfeed.inspection.rows import Twins, account, used_rows, views_by_store
+from litfeed.inspection.rows import Twins, account, count_fate, row_ids, used_rows, views_by_store
 from litfeed.inspection.scan import Scan, widths_of
 from litfeed.inspection.training import Run, plan
 from litfeed.inspection.vocabulary import Vocabulary
@@ -41,11 +42,9 @@ def inspect(
     """
     run = Run(devices, accumulate_grad_batches, limit_train_batches, max_epochs, max_steps)
     check_count("examples", examples, least=0)
-    with _without_setup_log():
+    with _quietly():
         opened, errors = open_leniently(data)
-        splits = [opened.splits[name] for name in ("train", "validation", "test") if name in opened.splits]
-        if not (splits := splits or [split for split in [opened.splits.get("predict")] if split]):
-            raise DataError("There is no data to inspect. Set source.")
+        splits = _distinct_splits(opened)
         vocabulary, twins, first = Vocabulary(opened), Twins(splits), splits[0]
         scans = {view: Scan(view, vocabulary) for split in splits for view in split.views}
         lengths, training = measure(opened, first, data.length_limit, vocabulary), None
@@ -67,7 +66,7 @@ def inspect(
         *findings.about_labels(labels),
         *(findings.about_batching(training) if training else ()),
     ]
-    shown = _rows(opened, splits, rows, vocabulary) if rows else samples.typical(first, examples, vocabulary)
+    shown = _rows(splits, rows, vocabulary) if rows else samples.typical(first, examples, vocabulary)
     return Report(
         task=type(data).__name__,
         tokenizer=vocabulary.tokenizer.name_or_path or type(vocabulary.tokenizer).__name__,
@@ -82,14 +81,29 @@ def inspect(
 
 
 @contextlib.contextmanager
-def _without_setup_log() -> Iterator[None]:
-    """The report says all that it does."""
+def _quietly() -> Iterator[None]:
+    """The report says all that the setup log does."""
     before = logging.root.manager.disable
     logging.disable(max(before, logging.INFO))
+    # One full collection of the objects that importing torch leaves takes longer than the audit of a small source.
+    if freezes := not gc.get_freeze_count():
+        gc.freeze()
     try:
         yield
     finally:
         logging.disable(before)
+        if freezes:
+            gc.unfreeze()
+
+
+def _distinct_splits(data: DataModule) -> list[Split]:
+    """Without a split that only serves the training examples again, as minitrain does."""
+    if not data.splits and data.catalog.sources:
+        data.setup("predict")
+    found = [data.splits[name] for name in ("train", "validation", "test", "predict") if name in data.splits]
+    if not found:
+        raise DataError("There is no data to inspect. Set source to a file, folder, URL or Hub id.")
+    return found[:1] + [split for split in found[1:] if split.views != found[0].views]
 
 
 def _portions(data: DataModule, split: Split, scans: Mapping[View, Scan], twins: Twins) -> Iterator[Portion]:
@@ -106,6 +120,8 @@ def _portions(data: DataModule, split: Split, scans: Mapping[View, Scan], twins:
             examples=len(view),
             tokens=int(tokens[number]),
             trained_tokens=int(scans[view].trained.sum()) if scans[view].trains_tokens else None,
+            dropped=count_fate(view, "dropped"),
+            cut=count_fate(view, "cut"),
             duplicates=len(twins.repeated[view]),
             also_in={name: len(rows) for name, rows in twins.leaked[view].items()},
             share=float(shares[number]),
@@ -125,12 +141,12 @@ def _count_labels(
     }
 
 
-def _rows(data: DataModule, splits: Sequence[Split], rows: Sequence[int], vocabulary: Vocabulary) -> Iterator[Sample]:
+def _rows(splits: Sequence[Split], rows: Sequence[int], vocabulary: Vocabulary) -> Iterator[Sample]:
     stores = views_by_store(splits)
-    most = max(store.row_count for store in stores)
     for row in rows:
-        if not 0 <= row < most:
-            raise DataError(f"There is no row {row}; the rows are numbered from 0 to {most - 1}.")
-        for store, views in stores.items():
-            if row < store.row_count:
-                yield from samples.of_row(store, views, row, bool(data.window), vocabulary)
+        found = [(store, int(at)) for store in stores for at in np.flatnonzero(row_ids(store) == row)]
+        if not found or row < 0:
+            last = max(row_ids(store).max() for store in stores)
+            raise DataError(f"There is no row {row} among the rows read, which are numbered from 0 to {last}.")
+        for store, at in found:
+            yield from samples.of_row(store, stores[store], at, vocabulary)

@@ -53,6 +53,9 @@ class Portion:
     examples: int
     tokens: int
     trained_tokens: int | None
+    dropped: int
+    """After splitting. Rows that gave no example at all belong to no split."""
+    cut: int
     duplicates: int
     also_in: dict[str, int]
     """A later split → how many of these rows stand there too."""
@@ -108,6 +111,8 @@ class Training:
     steps_per_epoch: int
     total_steps: int | None
     tokens_per_step: int
+    tokens_cut: int
+    """By the collator, in an epoch."""
     largest_batch: dict[str, list[int]]
     """The shape of each tensor."""
     samplers: list[Batching]

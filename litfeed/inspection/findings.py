@@ -8,10 +8,11 @@ import numpy as np
 from litfeed.datamodules import DataModule
 from litfeed.datamodules.summary import describe_growth
 from litfeed.inspection.facts import Cause, Finding, Input, Level, Portion, Training
-from litfeed.inspection.rows import Twins, places
+from litfeed.inspection.rows import Twins, places, stored_rows
 from litfeed.inspection.scan import Scan, widths_of
 from litfeed.inspection.wording import counted, percent
 from litfeed.ragged import Array
+from litfeed.store import Store
 from litfeed.views import Split, View
 
 _MOST_UNKNOWN = 0.005
@@ -51,7 +52,7 @@ def about_twins(splits: Sequence[Split], twins: Twins) -> Iterator[Finding]:
 
 def about_tokens(data: DataModule, scans: Sequence[Scan]) -> Iterator[Finding]:
     def among(kind: str, message: str, flags: Iterable[Array]) -> Iterator[Finding]:
-        rows = {scan.view: np.unique(scan.view.rows[flag > 0]) for scan, flag in zip(scans, flags, strict=True)}
+        rows = {scan.view: np.unique(stored_rows(scan.view)[flag > 0]) for scan, flag in zip(scans, flags, strict=True)}
         return _at_rows(kind, message, "row", rows)
 
     if not data.window:  # a window may start and end anywhere
@@ -103,6 +104,11 @@ def about_labels(labels: Mapping[str, Mapping[str, int]]) -> Iterator[Finding]:
 
 
 def about_batching(training: Training) -> Iterator[Finding]:
+    if training.tokens_cut:
+        message = (
+            f"The collator cuts {counted(training.tokens_cut, 'token')} an epoch, to make batch mates equally long."
+        )
+        yield Finding("warning", "collator_cuts", message)
     own, best = training.samplers[0], max(training.samplers, key=lambda batching: batching.efficiency)
     if best.efficiency > own.efficiency * _NOTABLE_GAIN:
         message = (
@@ -119,5 +125,8 @@ def _sentence(text: str) -> str:
 
 def _at_rows(kind: str, message: str, noun: str, rows: Mapping[View, Array]) -> Iterator[Finding]:
     if count := sum(map(len, rows.values())):
-        where = [place for view, own in rows.items() for place in places(view.store, own)]
+        by_store: dict[Store, Array] = {}
+        for view, own in rows.items():
+            by_store[view.store] = np.union1d(by_store.get(view.store, own), own)
+        where = [place for store, own in by_store.items() for place in places(store, own)]
         yield Finding("warning", kind, message.format(counted(count, noun)), where)

@@ -16,7 +16,7 @@ from litfeed.ragged import Array
 from litfeed.views import Split, View
 
 _MOST_BINS = 14
-_MOST_LIMITS = 5
+_MOST_LIMITS = 8
 
 
 def measure(data: DataModule, split: Split, max_length: int | None, vocabulary: Vocabulary) -> Lengths:
@@ -26,11 +26,11 @@ def measure(data: DataModule, split: Split, max_length: int | None, vocabulary: 
         whole = _encoded_whole(data, split, max_length)
         widths = _widths(whole, vocabulary)
         lengths = widths.max(axis=0)
-        limits = [_reckon(data, whole, widths, limit) for limit in _candidates(data, lengths, max_length)]
+        limits = [_reckon(data, whole, widths, limit) for limit in _candidates(data, split, lengths, max_length)]
     else:
         whole = _under(data, split, UNLIMITED)
         lengths = whole.lengths if _has_one_stream(whole) else _widths(whole, vocabulary).max(axis=0)
-        limits = [_try(data, whole, limit) for limit in _candidates(data, lengths, max_length)]
+        limits = [_try(data, whole, limit) for limit in _candidates(data, split, lengths, max_length)]
     median, p99 = np.percentile(lengths, [50, 99], method="higher").tolist()
     unit = "documents" if data.window else "examples"
     return Lengths(unit, median, p99, int(lengths.max()), max_length, _histogram(lengths), limits)
@@ -56,9 +56,9 @@ def _under(data: DataModule, split: Split, limit: int) -> Split:
     return reviewed(data, split, max_length=limit, overflow=forgiving_overflow(data)).splits[split.name]
 
 
-def _candidates(data: DataModule, lengths: Array, current: int | None) -> list[int]:
+def _candidates(data: DataModule, split: Split, lengths: Array, current: int | None) -> list[int]:
     """Powers of two, from about the median to one that holds everything."""
-    if not data.overflows:  # the task loses nothing to its limit
+    if not data.overflows or split.name == "predict":  # nothing is lost to the limit, or nothing is trained
         return []
     low, high = int(np.median(lengths)).bit_length() - 1, int(lengths.max() - 1).bit_length()
     powers = np.linspace(max(low, 0), high, _MOST_LIMITS).round().astype(int).tolist()
@@ -91,12 +91,12 @@ def _reckon(data: DataModule, whole: Split, widths: Array, limit: int) -> Limit:
 
 
 def _try(data: DataModule, whole: Split, limit: int) -> Limit:
-    views = _under(data, whole, limit).views
+    limited = _under(data, whole, limit)
     dropped, cut = (
-        sum(len(rows) for view in views for note, rows in view.notes.items() if note.fate == fate)
+        sum(len(rows) for view in limited.views for note, rows in view.notes.items() if note.fate == fate)
         for fate in ("dropped", "cut")
     )
-    return Limit(limit, dropped, cut, sum(view.lost_targets for view in views) / max(int(whole.targets.sum()), 1))
+    return Limit(limit, dropped, cut, 1 - int(limited.targets.sum()) / max(int(whole.targets.sum()), 1))
 
 
 def _histogram(lengths: Array) -> list[Bin]:

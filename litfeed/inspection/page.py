@@ -15,25 +15,25 @@ if TYPE_CHECKING:
 _STYLE = """
 .litfeed { --ink: #1c2430; --soft: #5d6877; --line: #dfe3e9; --paper: #fff; --wash: #f5f7f9; --bar: #3b7fc4;
   --trained: #c9f0d3; --control: #8a3fb5; --error: #c0281c; --warning: #946200; --note: #2c6cb0; --good: #1c7a3c;
-  font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 62em; margin: auto;
+  font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 70em; margin: auto;
   padding: 1.5em; overflow-wrap: anywhere; }
 @media (prefers-color-scheme: dark) { body.whole { background: #14181f; }
   .whole .litfeed { --ink: #e3e8ef; --soft: #98a3b3; --line: #2e3642; --paper: #14181f; --wash: #1c222b; --bar: #5a9be0;
     --trained: #1c4a2b; --control: #d7a1f5; --error: #ff8a80; --warning: #f0c050; --note: #80b8f5; --good: #70d890; } }
-.litfeed h1 { font-size: 1.6em; margin: 0; }
+.litfeed h1 { font-size: 1.35em; margin: 0; }
 .litfeed h2 { font-size: 1.15em; margin: 1.8em 0 .4em; }
 .litfeed p { margin: .3em 0 .6em; }
 .litfeed .soft, .litfeed th, .litfeed dt, .litfeed figcaption { color: var(--soft); font-weight: normal; }
-.litfeed .finding { display: grid; grid-template-columns: 5em 1fr; padding: .5em .8em; margin: .35em 0;
+.litfeed .finding { display: grid; grid-template-columns: 5.8em 1fr; padding: .5em .8em; margin: .35em 0;
   background: var(--wash); border-left: 3px solid var(--level); white-space: pre-line; }
 .litfeed .finding b { color: var(--level); }
 .litfeed .scroll { overflow-x: auto; }
 .litfeed table { border-collapse: collapse; width: 100%; font: inherit; color: inherit; table-layout: auto;
   font-variant-numeric: tabular-nums; }
 .litfeed table tr, .litfeed table tbody tr:nth-child(n) { background: none; }
-.litfeed th, .litfeed td { padding: .3em .7em; text-align: right; white-space: nowrap; vertical-align: top;
+.litfeed th, .litfeed td { padding: .3em .5em; text-align: right; white-space: nowrap; vertical-align: top;
   border-bottom: 1px solid var(--line); }
-.litfeed .word { text-align: left; white-space: normal; min-width: 5em; }
+.litfeed .word { text-align: left; white-space: pre-line; min-width: 6.5em; }
 .litfeed .current td { font-weight: 600; background: var(--wash); }
 .litfeed td.bar { width: 30%; vertical-align: middle; }
 .litfeed .bar div { height: .7em; background: var(--bar); border-radius: 2px; }

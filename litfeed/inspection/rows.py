@@ -8,14 +8,33 @@ from litfeed.examples import CONTINUES
 from litfeed.inspection.facts import Cause, Input, Place
 from litfeed.ragged import Array
 from litfeed.store import Note, Store
-from litfeed.views import Split, View
+from litfeed.views import Split, View, WindowView
+from litfeed.views.calibration import SOURCE_ROW
 
 _MOST_PLACES = 1000
 _FATES = ("bad", "dropped", "cut", "kept")
 
 
+def row_ids(store: Store) -> Array:
+    """Each stored row's number in its source. Of a store that holds a draw, -1 for a row that gave no example."""
+    if SOURCE_ROW not in store.examples.columns:
+        return np.arange(store.row_count)
+    numbers = np.full(store.row_count, -1)
+    numbers[store.rows] = store.examples.numbers(SOURCE_ROW)
+    return numbers
+
+
+def stored_rows(view: View) -> Array:
+    """Each example's row in the store."""
+    if SOURCE_ROW not in (stored := view.store.examples).columns:
+        return view.rows
+    return view.store.rows[stored.numbers(SOURCE_ROW).searchsorted(view.rows)]
+
+
 def places(store: Store, rows: Array) -> list[Place]:
-    return [Place(row, store.place(row)) for row in rows[:_MOST_PLACES].tolist()]
+    rows = rows[:_MOST_PLACES]
+    numbers = row_ids(store)[rows] if SOURCE_ROW in store.examples.columns else rows
+    return [Place(number, store.place(row)) for number, row in zip(numbers.tolist(), rows.tolist(), strict=True)]
 
 
 def views_by_store(splits: Iterable[Split]) -> dict[Store, dict[str, View]]:
@@ -35,13 +54,14 @@ def noted_rows(store: Store, views: Iterable[View]) -> dict[Note, Array]:
 
 
 def used_rows(view: View) -> Array:
-    """A row that lost one of its examples and kept another is still used."""
-    used = np.zeros(view.store.row_count, bool)
-    used[view.selection.rows] = True
-    for note, rows in view.notes.items():
-        used[rows] &= note.fate != "dropped"
-    used[view.rows] = True
-    return np.flatnonzero(used)
+    """A window names only the row that it starts in."""
+    return view.selection.rows if isinstance(view, WindowView) else np.unique(stored_rows(view))
+
+
+def count_fate(view: View, fate: str) -> int:
+    """How many of the view's own rows met it."""
+    noted = [rows for note, rows in noted_rows(view.store, [view]).items() if note.fate == fate]
+    return int(np.isin(view.selection.rows, np.concatenate(noted)).sum()) if noted else 0
 
 
 def account(store: Store, views: Mapping[str, View]) -> Input:

@@ -7,12 +7,12 @@ from os.path import commonprefix
 import numpy as np
 
 from litfeed.examples import IGNORE, Examples
-from litfeed.inspection.facts import Place, Sample, Span
-from litfeed.inspection.rows import noted_rows
+from litfeed.inspection.facts import Sample, Span
+from litfeed.inspection.rows import noted_rows, places, stored_rows
 from litfeed.inspection.vocabulary import Vocabulary, labels_of, streams
 from litfeed.ragged import Array, Ragged
 from litfeed.store import Store
-from litfeed.views import Split, View
+from litfeed.views import Split, View, WindowView
 from litfeed.views.view import with_labels
 
 _CONTEXT = 6
@@ -28,22 +28,23 @@ def typical(split: Split, count: int, vocabulary: Vocabulary) -> Iterator[Sample
         share = min(len(range(number, count, len(views))), len(view))
         for index in np.arange(share) * len(view) // share:
             examples = view.take(np.array([index]))
-            sample = _sample(view.store, int(view.rows[index]), split.name, examples, [], vocabulary)
+            sample = _sample(view.store, int(stored_rows(view)[index]), split.name, examples, [], vocabulary)
             sample.columns = {name: _shortened(spans) for name, spans in sample.columns.items()}
             yield sample
 
 
-def of_row(store: Store, views: Mapping[str, View], row: int, windows: bool, vocabulary: Vocabulary) -> list[Sample]:
+def of_row(store: Store, views: Mapping[str, View], row: int, vocabulary: Vocabulary) -> list[Sample]:
     """The row's examples as they are served. One that is not served, or only within windows, is shown as stored."""
     noted = noted_rows(store, views.values())
     notes = [f"{note.fate}: {note.cause}" for note, rows in noted.items() if row in rows]
     name, view = next(((name, view) for name, view in views.items() if row in view.selection.rows), (None, None))
-    if view is not None and not windows and len(served := np.flatnonzero(view.rows == row)):
+    windows = isinstance(view, WindowView)
+    if view is not None and not windows and len(served := np.flatnonzero(stored_rows(view) == row)):
         made = [view.take(index) for index in served[:, None]]
     else:
         made = [with_labels(store.examples.take(index)) for index in np.flatnonzero(store.rows == row)[:, None]]
-        for examples in made if windows else ():
-            examples.columns.setdefault("labels", examples.ids)
+        if windows and view and "labels" in view.take(np.zeros(1, np.int64)).columns:
+            made = [Examples({"labels": examples.ids} | examples.columns) for examples in made]
         name = name if windows else None
     return [_sample(store, row, name, examples, notes, vocabulary) for examples in made or [Examples({})]]
 
@@ -69,7 +70,9 @@ def _sample(
             columns[name] = [Span(" ".join(f"{value:g}" for value in values.tolist()), trained=name == "labels")]
         elif name.endswith("_mask"):
             columns[name] = [Span(vocabulary.tokenizer.decode(example.ids.values[values > 0].tolist()))]
-    return Sample(Place(row, store.place(row)), split, sum(len(ids.values) for ids in texts.values()), columns, notes)
+    return Sample(
+        places(store, np.array([row]))[0], split, sum(len(ids.values) for ids in texts.values()), columns, notes
+    )
 
 
 def _spans(ids: Array, labels: Array, are_tags: bool, vocabulary: Vocabulary) -> list[Span]:

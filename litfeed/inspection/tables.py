@@ -42,10 +42,12 @@ def tables(report: "Report") -> Iterator[Table]:
 def _inputs(inputs: Sequence[Input]) -> Iterator[Table]:
     rows = [[each.name, *_numbers(each.read, each.used, each.bad, each.dropped, each.cut)] for each in inputs]
     yield Table("Rows", ["source", "read", "used", "bad", "dropped", "cut"], rows)
-    if causes := [cause for each in inputs for cause in each.causes]:
-        shown = sorted(causes, key=lambda cause: -cause.rows)[:_MOST_LINES] if len(causes) > _MOST_LINES else causes
-        rows = [[cause.fate, cause.cause, listed(cause.places), f"{cause.rows:,}"] for cause in shown]
-        yield Table("Causes", ["fate", "cause", "where", "rows"], rows, _rest(len(causes), "cause"), words=3)
+    # A finding names only the first cause of a source's bad rows.
+    if len(bad := [cause for each in inputs for cause in each.causes if cause.fate == "bad"]) > 1:
+        shown = sorted(bad, key=lambda cause: -cause.rows)[:_MOST_LINES]
+        rows = [[f"{cause.cause}\n{listed(cause.places)}", f"{cause.rows:,}"] for cause in shown]
+        summary = f"The commonest of {len(bad):,} causes; the JSON report has all." * (len(bad) > len(shown))
+        yield Table("Bad rows", ["cause", "rows"], rows, summary)
 
 
 def _splits(portions: Sequence[Portion]) -> Table:
@@ -57,14 +59,16 @@ def _splits(portions: Sequence[Portion]) -> Table:
     columns |= {name: _numbers(*(getattr(each, name) for each in portions)) for name in ("rows", "examples", "tokens")}
     if any(each.trained_tokens for each in portions):
         columns["trained"] = [percent((each.trained_tokens or 0) / max(each.tokens, 1)) for each in portions]
-    columns["duplicates"] = _numbers(*(each.duplicates for each in portions))
+    for name in ("dropped", "cut", "duplicates"):
+        if any(counts := [getattr(each, name) for each in portions]) or name == "duplicates":
+            columns[name] = _numbers(*counts)
     for other in portions[0].also_in:
         name = f"in {other.replace('validation', 'val')}"
         columns[name] = [f"{each.also_in[other]:,}" if other in each.also_in else "" for each in portions]
     if any(each.share != 1 for each in portions):
         columns["share"] = [percent(each.share) for each in portions]
     if any(each.repeats != 1 for each in portions):
-        columns["repeats"] = [f"{each.repeats:.2f}×" for each in portions]
+        columns["repeats"] = [f"{each.repeats:.2f}×" * (each.split == "train") for each in portions]
     return Table("Splits", list(columns), list(zip(*columns.values(), strict=True)), words=words)
 
 
@@ -80,7 +84,7 @@ def _labels(labels: dict[str, dict[str, int]]) -> Table:
 def _lengths(lengths: Lengths, split: str) -> Iterator[Table]:
     summary = f"Median {lengths.median:,}, 99th percentile {lengths.p99:,}, longest {lengths.longest:,} in {split}."
     if lengths.unit == "documents":
-        summary += f" Cut into windows of {lengths.max_length:,}, they lose no token."
+        summary += f" They are served in windows of {lengths.max_length:,}."
     bins = lengths.histogram
     rows = [[f"{each.low:,}" + f"–{each.high:,}" * (each.high > each.low), f"{each.count:,}"] for each in bins]
     bars = _scaled([each.count for each in bins])
@@ -102,7 +106,7 @@ def _training(training: Training) -> Table:
     shapes = [
         f"{name} {'×'.join(map(str, shape))}"
         for name, shape in training.largest_batch.items()
-        if name.endswith(("input_ids", "pixel_values"))
+        if name.endswith(("input_ids", "pixel_values", "[0]"))
         or (name == "labels" and len(shape) > 1 and shape != training.largest_batch.get("input_ids"))
     ]
     summary = (
@@ -123,7 +127,3 @@ def _numbers(*numbers: int) -> list[str]:
 
 def _scaled(counts: Sequence[int]) -> list[float]:
     return [count / max(*counts, 1) for count in counts]
-
-
-def _rest(count: int, noun: str) -> str:
-    return f"The commonest of {counted(count, noun)}; the JSON report has all." * (count > _MOST_LINES)

@@ -2,9 +2,11 @@
 
 import io
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rich.console import Console, Group, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table as Grid
 from rich.text import Text
@@ -18,12 +20,14 @@ if TYPE_CHECKING:
 
 _COLOURS = {"error": "bold red", "warning": "yellow", "note": "blue"}
 _BAR_WIDTH = 20
+_GAP = 2
+_IN_USE = " in use"
 _PIPED_WIDTH = 120
 
 
 def render(report: "Report") -> Group:
     title = Text.assemble((report.task, "bold"), (visible(f" · {report.tokenizer}"), "dim"))
-    figures = [part for table in tables(report) for part in (_heading(table.title, table.summary), _table(table))]
+    figures = [part for table in tables(report) for part in (_heading(table.title, table.summary), _Figures(table))]
     # The findings come last, since that is what a terminal leaves in view.
     return Group(title, render_examples(report.examples), *figures, _heading("Findings"), _findings(report))
 
@@ -75,24 +79,40 @@ def _marked(spans: Sequence[Span]) -> Iterator[Text]:
             yield Text("⟧", "green")
 
 
-def _table(table: Table) -> RenderableType:
-    grid = Grid(box=None, header_style="dim", pad_edge=False, padding=(0, 1))
-    for index, name in enumerate(table.header):
-        is_word = index < table.words
-        grid.add_column(_text(name), justify="left" if is_word else "right", no_wrap=not is_word, overflow="fold")
-    if table.bars:
-        grid.add_column(no_wrap=True, overflow="crop")
-    for index, row in enumerate(table.rows):
-        cells = [_text(cell) for cell in row]
-        if table.bars:
-            cells.append(Text.assemble((_bar(table.bars[index]), "cyan"), " in use" * (index == table.current)))
-        grid.add_row(*cells, style="bold" if index == table.current else None)
-    return _indented(grid)
+@dataclass
+class _Figures:
+    """A table that crops no number: columns that do not fit go on in a second table, and bars take the room left."""
 
+    table: Table
 
-def _bar(share: float) -> str:
-    halves = max(round(share * _BAR_WIDTH * 2), share > 0)
-    return "━" * (halves // 2) + "╸" * (halves % 2)
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
+        table, width = self.table, options.max_width - _GAP
+        needs = [max(map(cell_len, column)) + _GAP for column in zip(table.header, *table.rows, strict=True)]
+        words = list(range(table.words))
+        room = left = width - min(sum(needs[: table.words]), width // 2)
+        numbers: list[int] = []
+        for index in range(table.words, len(needs)):
+            if numbers and needs[index] > left:
+                yield from (self._grid(words + numbers, 0), Text())
+                numbers, left = [], room
+            numbers.append(index)
+            left -= needs[index]
+        yield self._grid(words + numbers, min(left - len(_IN_USE), _BAR_WIDTH) if table.bars else 0)
+
+    def _grid(self, columns: list[int], bar_width: int) -> RenderableType:
+        table, grid = self.table, Grid(box=None, header_style="dim", pad_edge=False, padding=(0, 1))
+        for index in columns:
+            is_word, name = index < table.words, _text(table.header[index])
+            grid.add_column(name, justify="left" if is_word else "right", no_wrap=not is_word, overflow="fold")
+        if bar_width > 0:
+            grid.add_column(no_wrap=True)
+        for number, row in enumerate(table.rows):
+            cells, is_current = [_text(row[index]) for index in columns], number == table.current
+            if bar_width > 0:
+                halves = max(round(table.bars[number] * bar_width * 2), table.bars[number] > 0)
+                cells.append(Text.assemble(("━" * (halves // 2) + "╸" * (halves % 2), "cyan"), _IN_USE * is_current))
+            grid.add_row(*cells, style="bold" if is_current else None)
+        return _indented(grid)
 
 
 def _findings(report: "Report") -> RenderableType:
@@ -114,4 +134,4 @@ def _text(text: str, style: str = "") -> Text:
 
 
 def _indented(part: RenderableType) -> Padding:
-    return Padding(part, (0, 0, 0, 2), expand=False)
+    return Padding(part, (0, 0, 0, _GAP), expand=False)

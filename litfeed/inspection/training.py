@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from litfeed.collators import PaddingCollator
+from litfeed.collators import Collator, PaddingCollator, PipelineCollator
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError, check_count, excerpt
 from litfeed.inspection.facts import Batching, Training
 from litfeed.inspection.opening import reviewed
-from litfeed.loading import Loader, Schedule
+from litfeed.loading import BatchMaker, Schedule
+from litfeed.loading.batches import Order
 from litfeed.ragged import Array
 from litfeed.samplers import BucketSampler, PackingSampler, RandomSampler, Sampler, TokenBudgetSampler
 
@@ -46,22 +47,30 @@ class Run:
 
 def plan(data: DataModule, run: Run, widths: Array) -> Training:
     """`widths` holds the real lengths of the training examples, as [column, example]."""
-    loader = data.loader("train", rank=0, world_size=run.devices)
-    schedule, tokens = loader.schedule, widths.sum(axis=0)
-    slots = _slots(loader, widths)
-    step, rank = divmod(_largest(schedule, slots), run.devices)
-    batch = next(iter(data.loader("train", rank=rank, world_size=run.devices, epoch=0, start_batch=step)))
+    schedule, maker = _schedule(data, run)
+    slots, tokens, epoch = _slots(schedule, maker.collator, widths), widths.sum(axis=0), schedule.epoch(0)
+    batch = maker[Order(epoch.batch(*divmod(_largest(schedule, slots), schedule.world_size)), (0, 0), False, None)]
     samplers = [_batching(schedule, slots, run, tokens)]
-    examples = schedule.epoch(0).examples
-    collator = None if loader.maker.collator.packs else data.collator
-    for sampler in _others(schedule, len(examples) / slots.size):
-        with contextlib.suppress(DataError):  # it does not suit this task
-            changed = reviewed(data, schedule.split, sampler=sampler, collator=collator)
-            other = changed.loader("train", rank=0, world_size=run.devices)
-            samplers.append(_batching(other.schedule, _slots(other, widths), run, tokens))
-    steps = samplers[0].steps
-    per_step = round(int(tokens[examples].sum()) / schedule.steps * min(run.accumulate, schedule.steps))
-    return Training(run.devices, run.accumulate, steps, run.total(steps), per_step, dict(_shapes(batch)), samplers)
+    unset = {"max_tokens": None, "batch_size": None} | ({"collator": None} if maker.collator.packs else {})
+    for sampler in _others(schedule, len(epoch.members) / slots.size):
+        with contextlib.suppress(DataError):  # it does not suit this task or collator
+            other, its_maker = _schedule(reviewed(data, schedule.split, sampler=sampler, **unset), run)
+            samplers.append(_batching(other, _slots(other, its_maker.collator, widths), run, tokens))
+    steps, served = samplers[0].steps, _served(schedule, slots, tokens)
+    return Training(
+        devices=run.devices,
+        accumulate=run.accumulate,
+        steps_per_epoch=steps,
+        total_steps=run.total(steps),
+        tokens_per_step=round(served / schedule.steps * min(run.accumulate, schedule.steps)),
+        tokens_cut=int(tokens[epoch.examples].sum()) - served if maker.collator.cuts else 0,
+        largest_batch=dict(_shapes(batch)),
+        samplers=samplers,
+    )
+
+
+def _schedule(data: DataModule, run: Run) -> tuple[Schedule, BatchMaker]:
+    return data.schedule("train", 1 if data.catalog.per_rank else run.devices), data.loader("train").maker
 
 
 def _others(schedule: Schedule, mean_size: float) -> list[Sampler]:
@@ -74,18 +83,18 @@ def _others(schedule: Schedule, mean_size: float) -> list[Sampler]:
     return [sampler for sampler in samplers if type(sampler) is not type(own)]
 
 
-def _slots(loader: Loader, widths: Array) -> Array:
+def _slots(schedule: Schedule, collator: Collator, widths: Array) -> Array:
     """The padded size of each batch, as [step, rank]."""
-    schedule, collator = loader.schedule, loader.maker.collator
     epoch, sampler = schedule.epoch(0), schedule.sampler
     batches, examples = epoch.plan.batches, epoch.examples
     if row_length := getattr(sampler, "row_length", None):
         slots = np.full(len(batches), row_length * getattr(sampler, "rows", 1))
     elif collator.packs:
         slots = batches.with_values(widths.sum(axis=0)[examples]).reduce(np.add)
+    elif isinstance(collator, PipelineCollator):
+        slots = np.full(len(batches), (collator.height or 1) * ((collator.max_length or 1) - 1))
     elif isinstance(collator, PaddingCollator):
-        longest = np.array([batches.with_values(lengths[examples]).reduce(np.maximum) for lengths in widths])
-        slots = batches.lengths * np.vectorize(collator.width)(longest).sum(axis=0)
+        slots = batches.lengths * sum(collator.widths(batches.with_values(lengths[examples])) for lengths in widths)
     else:  # all that is known is what the sampler budgets for
         slots = batches.lengths * batches.with_values(schedule.split.lengths[examples]).reduce(np.maximum)
     return slots.reshape(-1, schedule.world_size)
@@ -94,6 +103,12 @@ def _slots(loader: Loader, widths: Array) -> Array:
 def _largest(schedule: Schedule, slots: Array) -> int:
     """Of batches of one size, that with the fewest examples takes the most memory."""
     return int(np.lexsort((schedule.epoch(0).plan.batches.lengths, -slots.ravel()))[0])
+
+
+def _served(schedule: Schedule, slots: Array, tokens: Array) -> int:
+    """An epoch's real tokens. They are fewer than its examples hold where the collator cuts."""
+    epoch = schedule.epoch(0)
+    return int(np.minimum(epoch.plan.batches.with_values(tokens[epoch.examples]).reduce(np.add), slots.ravel()).sum())
 
 
 def _batching(schedule: Schedule, slots: Array, run: Run, tokens: Array) -> Batching:
@@ -106,7 +121,7 @@ def _batching(schedule: Schedule, slots: Array, run: Run, tokens: Array) -> Batc
         steps=-(-batches // run.accumulate),
         largest_examples=int(epoch.plan.batches.lengths[_largest(schedule, slots)]),
         largest_slots=int(slots.max()),
-        efficiency=int(tokens[epoch.examples].sum()) / max(int(slots.max(axis=1).sum()) * run.devices, 1),
+        efficiency=_served(schedule, slots, tokens) / max(int(slots.max(axis=1).sum()) * schedule.world_size, 1),
     )
 
 

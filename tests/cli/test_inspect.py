@@ -55,6 +55,7 @@ def test_the_steps_are_those_of_fit_with_the_same_config(config, report, tmp_pat
     ("arguments", "devices"),
     [
         (["--devices", "5"], 5),
+        (["--config", "{trainer: {num_nodes: 4, callbacks: [{class_path: not.Installed}]}}"], 8),
         (["--trainer.accelerator=gpu", "--trainer.devices=[0, 3, 4]", "--trainer.num_nodes", "2"], 6),
         (["--trainer.devices=0,1,2"], 3),
         (["--trainer.strategy={class_path: ModelParallelStrategy, init_args: {data_parallel_size: 4}}"], 4),

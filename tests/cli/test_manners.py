@@ -32,7 +32,7 @@ print({"torch", "lightning", "transformers", "datasets"} & set(sys.modules))
         ("inspect -c run.yaml --data.max_lenght 2", "no option max_lenght. Did you mean max_length?"),
         ("inspect -c run.yaml --data.max_length many", "data.max_length is many; expected int."),
         ("inspect -c run.yaml --data.mix_by row", "data.mix_by is row; expected one of 'tokens', 'rows'."),
-        ("inspect -c run.yaml --trainer.max_step 2", "no option max_step. Did you mean max_steps?"),
+        ("inspect -c run.yaml --trainer.max_step 2", "Did you mean --trainer.max_steps?"),
         ("inspect -c run.yaml --data ChatDatamodule", "no class ChatDatamodule. Did you mean ChatDataModule?"),
         ("inspect -c run.yaml --html rows.jsonl", "would overwrite rows.jsonl"),
         ("inspect -c run.yaml --devices 0", "devices is 0"),

@@ -4,9 +4,9 @@ import pytest
 
 import litfeed
 from litfeed import DataError, InstructionDataModule, Source
-from litfeed.collators import PaddingCollator
+from litfeed.collators import PaddingCollator, TruncatingCollator
 from litfeed.inspection import inspect
-from litfeed.samplers import PackingSampler, RandomSampler
+from litfeed.samplers import BucketSampler, PackingSampler, RandomSampler, TokenBudgetSampler
 from tests import helpers
 from tests.helpers import Stranger, instruction_rows, tiny_tokenizer, trainer
 
@@ -84,5 +84,28 @@ def test_a_row_by_its_number():
     assert (empty.notes, empty.columns) == (["dropped: empty answer"], {})
     assert (long.split, long.notes) == (None, ["dropped: longer than max_length=12"])
     assert ROWS[0]["completion"] in [span.text for span in long.columns["input_ids"]]
-    with pytest.raises(DataError, match="no row 3; the rows are numbered from 0 to 2"):
+    with pytest.raises(DataError, match="no row 3 among the rows read, which are numbered from 0 to 2"):
         inspect(data, rows=[3])
+
+
+def test_other_samplers_give_what_choosing_them_does():
+    def compared(**options):
+        return inspect(InstructionDataModule(ROWS, tiny_tokenizer(), **options), devices=2).training.samplers
+
+    own, *others = compared(batch_size=4)
+    budget = 4 * inspect(InstructionDataModule(ROWS, tiny_tokenizer())).lengths.longest
+    samplers = [BucketSampler(4), TokenBudgetSampler(budget), PackingSampler(budget), RandomSampler(4)]
+    assert [own, *others] == [compared(sampler=sampler)[0] for sampler in samplers]
+
+
+def test_a_calibration_draw_keeps_the_sources_row_numbers():
+    rows = [{"text": f"{row}: " + "tide " * (row % 5)} for row in range(100)]
+    options = {"num_samples": 6, "batch_size": 3, "collator": TruncatingCollator(), "row_ids": True}
+    data = litfeed.CalibrationDataModule(helpers.write_jsonl("rows.jsonl", rows), tiny_tokenizer(), **options)
+    report, batches = inspect(data), list(data.loader())
+    assert [(portion.split, portion.rows) for portion in report.splits] == [("train", 6)]
+    assert report.training.tokens_cut == report.splits[0].tokens - sum(batch["input_ids"].numel() for batch in batches)
+    assert [finding.kind for finding in report.findings] == ["collator_cuts"]
+    (sample,) = inspect(data, rows=[row := int(batches[0]["row_id"][0])]).examples
+    assert sample.place.where == f"rows.jsonl, line {row + 1}"
+    assert sample.columns["input_ids"][0].text == rows[row]["text"]

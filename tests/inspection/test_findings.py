@@ -59,7 +59,8 @@ def test_faults_of_rows_are_named_together(tmp_path):
         "longer than max_length=64": "chats.jsonl, line 4",
     }
     assert (read.read, read.used, read.bad, read.dropped, read.cut) == (8, 4, 2, 2, 1)
-    assert (report.splits[0].duplicates, report.splits[0].also_in) == (1, {"validation": 1})
+    train = report.splits[0]
+    assert (train.rows, train.dropped, train.cut, train.duplicates, train.also_in) == (4, 1, 1, 1, {"validation": 1})
     with pytest.raises(DataError, match="line 2"):  # the audit's lenience stays with the audit
         data.setup("fit")
 

@@ -5,9 +5,9 @@ from html.parser import HTMLParser
 import pytest
 from rich.console import Console
 
-from litfeed import InstructionDataModule
+from litfeed import InstructionDataModule, Source
 from litfeed.inspection import inspect
-from tests.helpers import tiny_tokenizer, write_jsonl
+from tests.helpers import instruction_rows, tiny_tokenizer, write_jsonl
 
 UNRULY = "<script>alert(1)</script> [red]a[/b] :smile: {{ 7 * 7 }} \x1b[2J\x9b\u202e"
 SHOWN = r"<script>alert(1)</script> [red]a[/b] :smile: {{ 7 * 7 }} \x1b[2J\x9b\u202e"
@@ -52,3 +52,14 @@ def test_json_keeps_the_data_exactly(report):
     parsed = json.loads(report.to_json())
     assert parsed["ok"] is False
     assert parsed["examples"][0]["columns"]["input_ids"][1]["text"] == UNRULY
+
+
+def test_a_narrow_terminal_crops_no_figure():
+    sources = [Source(write_jsonl(f"a_long_name_{n}.jsonl", instruction_rows(n)), weight=1) for n in (200, 30)]
+    report = inspect(InstructionDataModule(sources, tiny_tokenizer(), val_size=9, test_size=9, max_length=50))
+    console = Console(file=io.StringIO(), width=60)
+    console.print(report)
+    words = console.file.getvalue().split()
+    for portion in report.splits[:2]:
+        assert {portion.source, f"{portion.tokens:,}", f"{portion.repeats:.2f}×"} <= set(words)
+    assert {"duplicates", "repeats", "efficiency"} <= set(words)
