@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Collection
 from itertools import chain
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import msgspec
 
 from litfeed.chat.messages import Chat
-from litfeed.chat.threads import Thread, text_of
 from litfeed.errors import DataError, excerpt
 
 RESPONSE = "response"
@@ -20,10 +20,11 @@ Part = tuple[str, str | None]
 """A stretch of a message's content, and the name of the span that it is."""
 Parts = dict[int, list[Part]]
 """By position, the parts of the messages that hold a span."""
-Render = Callable[[Chat], list[Thread]]
+Render = Callable[[Chat], list[str]]
 
 # Letters and digits, which no filter respells. An even number opens a span, and the next one closes it.
 _MARK = re.compile(r"Zq8span(\d+)x")
+_text_of, _name_of = itemgetter(0), itemgetter(1)
 
 
 class Span(NamedTuple):
@@ -48,39 +49,47 @@ def separate(messages: Any) -> tuple[Any, Parts]:
         return messages, {}
     plain, parts = list(messages), {}
     for index, message in enumerate(plain):
-        content = message.get("content") if isinstance(message, dict) else None
-        if isinstance(content, list) and any(isinstance(part, dict) and part.get("span") for part in content):
-            parts[index] = [_read_part(part, index) for part in content]
-            plain[index] = message | {"content": "".join([text for text, _ in parts[index]])}
+        if not isinstance(message, dict) or not isinstance(content := message.get("content"), list):
+            continue
+        own: list[Any] = [(p.get("text"), p.get("span")) if isinstance(p, dict) else (p, None) for p in content]
+        if any(map(_name_of, own)):
+            try:
+                plain[index], parts[index] = message | {"content": "".join(map(_text_of, own))}, own
+            except TypeError:
+                raise DataError(f"message {index + 1} has spans, so all its parts must be text.") from None
     return plain, parts
 
 
-def _read_part(part: Any, index: int) -> Part:
-    text, name = (part.get("text"), part.get("span") or None) if isinstance(part, dict) else (part, None)
-    if not isinstance(text, str) or not isinstance(name, str | None):
-        raise DataError(f"message {index + 1} has spans and the part {excerpt(part)}; expected parts of text alone.")
-    return text, name
+def find(text: str, chat: Chat, parts: Parts) -> list[Span] | None:
+    """The spans, if the text holds each of their messages just once and in order, with nothing to trim."""
+    spans, position = [], 0
+    for index, own in parts.items():
+        content = chat.messages[index]["content"]
+        start = text.find(content)
+        if start < position or text.find(content, start + 1) >= 0 or content != content.strip():
+            return None
+        position = start
+        for piece, name in own:
+            start, position = position, position + len(piece)
+            if name:
+                spans.append(Span(name, start, position))
+    return spans
 
 
-def locate(render: Render, chat: Chat, parts: Parts) -> tuple[list[Thread], list[list[Span]]]:
-    """The chat's threads, and the spans in each one's text.
+def locate(texts: list[str], chat: Chat, parts: Parts, render: Render) -> list[list[Span]]:
+    """The spans in each of the texts that `render` made of the chat, whatever the template did to its messages.
 
-    The threads come from the chat as it is. A copy with marks shows where the spans are, and counts only if it gives
-    the same text. A mark in a message's outer white space would keep a template from trimming it, so it moves inside
-    wherever that makes a difference.
+    A copy with marks shows where the spans are, and counts only if it gives the same texts. A mark in a message's outer
+    white space would keep a template from trimming it, so it moves inside wherever that makes a difference.
     """
-    threads = render(chat)
-    if not parts:
-        return threads, [[] for _ in threads]
-    texts = list(map(text_of, threads))
     names = [name for text, name in chain(*parts.values()) if name and text]
 
     def spans_with(trimmed: Collection[tuple[int, str]]) -> list[list[Span]] | None:
-        found = [_unmarked(text_of(thread), names) for thread in render(_marked(chat, parts, trimmed))]
+        found = [_unmarked(text, names) for text in render(_marked(chat, parts, trimmed))]
         return [spans for _, spans in found] if [text for text, _ in found] == texts else None
 
     if (spans := spans_with(())) is not None:
-        return threads, spans
+        return spans
     contents = {index: chat.messages[index]["content"] for index in parts}
     trimmed = {(index, "left") for index, content in contents.items() if content[:1].isspace()}
     trimmed |= {(index, "right") for index, content in contents.items() if content[-1:].isspace()}
@@ -89,7 +98,7 @@ def locate(render: Render, chat: Chat, parts: Parts) -> tuple[list[Thread], list
     for side in sorted(trimmed) if len(trimmed) > 1 else ():
         if (wider := spans_with(trimmed - {side})) is not None:
             spans, trimmed = wider, trimmed - {side}
-    return threads, spans
+    return spans
 
 
 def _marked(chat: Chat, parts: Parts, trimmed: Collection[tuple[int, str]]) -> Chat:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litfeed.chat.marks import RESPONSE, Parts, Span, locate
+from litfeed.chat.marks import RESPONSE, Parts, Span, find, locate
 from litfeed.chat.messages import Chat
 from litfeed.chat.threads import Thread, text_of
 from litfeed.chat.tokenizer import ChatTokenizer
@@ -78,29 +78,40 @@ class SpanTokenizer:
         return examples if kept.all() else examples.take(np.flatnonzero(kept))
 
     def _locate(self, row: int, chat: Chat, parts: Parts, notes: Notes) -> list[_Located]:
-        chats, forced = self.chats, []
+        chats = self.chats
         if self.prompts_only:
-            threads, spans = locate(lambda chat: [[(chats.prompt(chat), "")]], chat, parts)
+            text = chats.prompt(chat)
+            [spans] = locate([text], chat, parts, lambda marked: [chats.prompt(marked)])
+            return [_Located(row, [(text, "")], text, spans, False)]
+        answers = chats.answers(chat.messages)
+        forced = [index for index in answers if index in parts and RESPONSE in [name for _, name in parts[index]]]
+        answers = forced or answers
+        threads = chats.threads(chat, answers)
+        texts, is_whole = list(map(text_of, threads)), answers[-1] == len(chat.messages) - 1
+        # Searching spares a second render, but is sure only where every message is there as it was written.
+        if is_whole and chats.literals.reveal(texts[0]) == texts[-1] and (found := find(texts[0], chat, parts)):
+            spans_of = [found]
         else:
-            answers = chats.answers(chat.messages)
-            forced = [index for index in answers if any(name == RESPONSE for _, name in parts.get(index, ()))]
-            answers = forced or answers
-            threads, spans = locate(lambda chat: chats.threads(chat, answers), chat, parts)
-            if not self.options.cut_after_answer and self._complete(chat, parts, threads, spans):
-                answers = [len(chat.messages) - 1]
-            if answers[-1] < len(chat.messages) - 1:
-                notes.cut(row, "messages after the last answer")
-        return [_Located(row, t, text_of(t), own, bool(forced)) for t, own in zip(threads, spans, strict=True)]
+            spans_of = locate(texts, chat, parts, lambda marked: list(map(text_of, chats.threads(marked, answers))))
+        located = [_Located(row, *each, bool(forced)) for each in zip(threads, texts, spans_of, strict=True)]
+        if not self.options.cut_after_answer and (completed := self._completed(located[-1], chat, parts)):
+            located[-1] = completed
+        elif not is_whole:
+            notes.cut(row, "messages after the last answer")
+        return located
 
-    def _complete(self, chat: Chat, parts: Parts, threads: list[Thread], spans: list[list[Span]]) -> bool:
-        """Add the rest of the finished chat to the last thread, unless the template has then rewritten that."""
-        grammar, text = (self.chats.with_tools if chat.tools else self.chats.plain).grammar, text_of(threads[-1])
-        [[(whole, _)]], [own] = locate(
-            lambda c: [[(grammar.render(*self.chats.literals.hide(c), False), "")]], chat, parts
-        )
-        if whole.startswith(text) and whole != text:
-            threads[-1], spans[-1] = [*threads[-1], (whole[len(text) :], "")], own
-        return whole.startswith(text)
+    def _completed(self, last: _Located, chat: Chat, parts: Parts) -> _Located | None:
+        """With the rest of the finished chat, unless the template has then rewritten the text so far."""
+        grammar = (self.chats.with_tools if chat.tools else self.chats.plain).grammar
+
+        def render(chat: Chat) -> list[str]:
+            return [grammar.render(*self.chats.literals.hide(chat), False)]
+
+        [whole] = render(chat)
+        if not whole.startswith(last.text) or whole == last.text:
+            return None
+        [spans] = locate([whole], chat, parts, render)
+        return last._replace(thread=[*last.thread, (whole[len(last.text) :], "")], text=whole, spans=spans)
 
     def _masks(self, ids: Ragged, spelling: Spelling, located: list[_Located], notes: Notes) -> dict[str, Ragged]:
         """A token is in a span if they share a character."""

@@ -58,8 +58,8 @@ class SpanEncoder(ChatEncoder):
         chat = read_chat(messages, row.get("tools"), row.get("system"))
         added = len(chat.messages) - len(messages) if parts else 0  # the system column
         for index, own in parts.items():
-            known = (None, *self.spans.names, chat.messages[index + added]["role"] == "assistant" and RESPONSE)
-            if unknown := [name for _, name in own if name not in known]:
+            known = (*self.spans.names, chat.messages[index + added]["role"] == "assistant" and RESPONSE)
+            if unknown := [name for _, name in own if name and name not in known]:
                 remedy = "Only an assistant gives it." if unknown[0] == RESPONSE else "Add its name to spans=[...]."
                 raise DataError(f"message {index + 1} has the span {excerpt(unknown[0])}. {remedy}")
         return chat, {index + added: own for index, own in parts.items()}

@@ -120,6 +120,8 @@ class SconeEncoder(EditorEncoder):
         """Where the chosen steps' states are. The row and the seed alone decide, so adding rows changes no other."""
         first, last, most, seed = self.steps
         states = range(2 * first, min(len(lines), 2 * (last or len(lines)) + 1), 2)
+        if most is None or len(states) <= most:
+            return list(states)
         drawn = xxh3_64_intdigest(f"{seed} {lines[0]} {' '.join(lines[1::2])}".encode())
         return sorted(sorted(states, key=lambda at: xxh3_64_intdigest(at.to_bytes(4), drawn))[:most])
 

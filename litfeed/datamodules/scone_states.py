@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from functools import lru_cache
+from itertools import repeat
 
 from litfeed.errors import DataError, excerpt
 
@@ -17,7 +18,7 @@ _EXAMPLES = {"alchemy": "1:_ 2:bbg", "scene": "1:__ 2:b_", "tangrams": "1:0 2:3"
 
 
 def describe(domain: str, state: str) -> str:
-    slots = [_slot(domain, slot) for slot in state.split()]
+    slots = list(map(_slot, repeat(domain), state.split()))
     if not all(slots) or not (slots or domain == "tangrams"):
         raise DataError(
             f'{excerpt(state)} is no state of {domain}; expected up to ten slots, as in "{_EXAMPLES[domain]}".'
