@@ -219,3 +219,12 @@ def test_a_filler_pair_is_not_measured():
     batches = [next(iter(data.loader("validation", rank=rank, world_size=2))) for rank in range(2)]
     assert [len(model.margins(batch)) for batch in batches] == [1, 0]
     assert model.loss(batches[1]) == 0
+
+
+def test_metrics_are_the_same_on_two_ranks():
+    model = DPO(tiny_model())
+    torch.nn.init.normal_(model.model.lm_head.weight)
+    data = PreferenceDataModule(pairs(2), TOKENIZER, val_source=pairs(5), batch_size=1)
+    [alone] = trainer().validate(model, data, verbose=False)
+    [shared] = trainer(devices=2, strategy="ddp_fork").validate(model, data, verbose=False)
+    assert shared == pytest.approx(alone, abs=1e-5) and alone["val_reward_margin"] != 0
