@@ -1,6 +1,7 @@
 """SCONE: instructions that change a small world, with its state after each one."""
 
 import copy
+import csv
 import logging
 import re
 from dataclasses import dataclass
@@ -100,6 +101,8 @@ class SconeEncoder(EditorEncoder):
         cells = [cell for name, cell in row.items() if name != FILE][1:]
         if not set(map(type, cells)) <= {str}:
             raise DataError(f"the row holds {excerpt(cells)}; expected texts: id, state, then utterance and state.")
+        if cells and cells[0].startswith('"'):  # no state holds a quote, so this file quotes every field
+            cells = next(csv.reader(["\t".join(cells)], delimiter="\t"))
         lines = list(map(str.strip, cells))
         # Spreadsheets fill short rows with empty cells, but the one after the last utterance is a state.
         while len(lines) > 1 and not lines[-1] and (len(lines) % 2 == 0 or not lines[-2]):

@@ -44,8 +44,11 @@ def test_states_are_written_out(domain, state, text):
     assert describe(domain, state) == text
 
 
-def test_the_editor_text_is_the_history(gpt2):
-    data = SconeDataModule(folder(tangrams_train=['a\t1:4\t"add" it\t1:4 2:0\t"clear\t']), gpt2)
+@pytest.mark.parametrize(
+    "line", ['a\t1:4\t"add" it\t1:4 2:0\t"clear\t', '"a"\t"1:4"\t"""add"" it"\t"1:4 2:0"\t"""clear"\t""']
+)
+def test_the_editor_text_is_the_history(gpt2, line):
+    data = SconeDataModule(folder(tangrams_train=[line]), gpt2)
     [example] = examples(data)
     assert [gpt2.decode(ids) for ids in example.values()] == [
         'first object id=4\n"add" it\nfirst object id=4, second object id=0',
