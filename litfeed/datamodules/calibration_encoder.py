@@ -1,6 +1,5 @@
 """Rows of any format as plain token ids, each through its own task's Encoder."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from litfeed.chat import ChatOptions
 from litfeed.datamodules.chat import ChatEncoder
-from litfeed.datamodules.instruction import InstructionEncoder
+from litfeed.datamodules.instruction import Instruction, InstructionEncoder
 from litfeed.datamodules.text import TextEncoder
 from litfeed.errors import DataError
 from litfeed.examples import ROW, Examples
@@ -62,20 +61,24 @@ class CalibrationEncoder(Encoder):
             chosen = [text + self.separator for text in chosen] if kind == "text" and self.separator else chosen
             examples = self._encoders[kind].encode(chosen, noted := Notes())
             notes += [(int(rows[index]), note) for index, note in noted]
+            if len(examples) and kind == "instruction" and not self.special_tokens:
+                examples = self._without_special_tokens(examples, chosen)
             if len(examples):
                 pieces.append(self._plain(kind, examples, rows))
         return pieces[0] if len(pieces) == 1 else Examples.concatenate(pieces or [Examples({})])
 
     def _plain(self, kind: str, examples: Examples, rows: Array) -> Examples:
         """Without what only training needs. Rows that were tokenized already keep their own columns."""
-        if kind == "instruction" and not self.special_tokens:
-            ids, bos = examples.ids, self.engine.bos_id
-            examples = examples.cut(
-                0 if bos is None else ids.opens_with(bos), ids.lengths - ids.closes_with(self.engine.eos_id)
-            )
         own = [name for name in examples.columns if name[0] != "_" or name == DECODER_ONLY]
         columns = {name: examples.columns[name] for name in (own if kind == "ids" else ["input_ids"])}
         return Examples(columns | {ROW: rows[examples.numbers(ROW)]})
+
+    def _without_special_tokens(self, examples: Examples, records: list[Instruction]) -> Examples:
+        """Those that a chat template wrote are part of the text, and stay."""
+        style_of, ids, bos = self._encoders["instruction"].style_of, examples.ids, self.engine.bos_id
+        added = np.array([style_of(record.is_alpaca) != "chat" for record in records])[examples.numbers(ROW)]
+        start = 0 if bos is None else added & ids.opens_with(bos)
+        return examples.cut(start, ids.lengths - (added & ids.closes_with(self.engine.eos_id)))
 
     def _read_ids(self, row: Row) -> Row:
         for name, value in row.items():
@@ -96,7 +99,7 @@ class CalibrationEncoder(Encoder):
         return sorted(_DECIDING, key=lambda field: field not in named)
 
     @cached_property
-    def _encoders(self) -> Mapping[str, Encoder]:
+    def _encoders(self) -> dict[str, Any]:
         closes = self.joined or bool(self.tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][-1])
         text = TextEncoder(add_bos=self.special_tokens, add_eos=self.special_tokens and closes)
         encoders = {

@@ -78,7 +78,7 @@ class InstructionEncoder(Encoder):
         return Examples.concatenate([examples.take(np.flatnonzero(~np.isin(rows, mended))), again])
 
     def _encode(self, records: list[Instruction], notes: Notes) -> Examples:
-        styles = {is_alpaca: self._style(is_alpaca) for is_alpaca in (False, True)}
+        styles = {is_alpaca: self.style_of(is_alpaca) for is_alpaca in (False, True)}
         is_chat = np.array([styles[record.is_alpaca] == "chat" for record in records])
         pieces = []
         if len(rows := np.flatnonzero(~is_chat)):
@@ -98,7 +98,7 @@ class InstructionEncoder(Encoder):
                 pieces.append(Examples(examples.columns | {ROW: rows[examples.numbers(ROW)]}))
         return pieces[0] if len(pieces) == 1 else Examples.concatenate(pieces or [Examples({})])
 
-    def _style(self, is_alpaca: bool) -> str:
+    def style_of(self, is_alpaca: bool) -> str:
         has_template = self.chat.chat_template or (self.processor or self.tokenizer).chat_template
         return self.style or ("plain" if not is_alpaca else "chat" if has_template else "alpaca")
 
@@ -121,7 +121,8 @@ class InstructionEncoder(Encoder):
 
         def keeping(index: int, size: int) -> Instruction:
             before, text, after = spans[index]
-            return records[index]._replace(**{"prompt" if before else "input": before + text[:size] + after})
+            record, kept = records[index], before + text[:size] + after
+            return record._replace(prompt=kept) if before else record._replace(input=kept)
 
         # Taking the excess off the input's own tokens is nearly always right. Bisection settles the rest.
         heads = [head.tolist() for head in ids.cut(stop=(ids.lengths - excess).clip(0))]

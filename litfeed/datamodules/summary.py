@@ -64,8 +64,7 @@ def describe_shapes(schedules: Sequence[Schedule], collator: Collator) -> Iterat
     batches = Ragged.concatenate([epoch.plan.batches.with_values(split.lengths[epoch.examples]) for epoch in epochs])
     if collator.height and (fillers := int((collator.height - batches.lengths.clip(1)).sum())):
         yield f"{split.name}: {fillers:,} filler rows keep every batch {collator.height} high"
-    if (widths := collator.widths(batches)) is not None:
-        tokens = int(batches.values.sum())
-        change = int(widths @ batches.lengths) - tokens
+    tokens, widths = int(batches.values.sum()), collator.widths(batches)
+    if widths is not None and (change := int(widths @ batches.lengths) - tokens):
         what = f"cuts {-change:,} tokens" if collator.cuts else f"adds {change:,} tokens of padding"
         yield f"{split.name}: {type(collator).__name__} {what} ({abs(change) / max(tokens, 1):.1%} of {tokens:,})"

@@ -23,9 +23,9 @@ class AsDataLoader(DataLoader[Any]):
     """Its dataset is iterable and holds finished batches, so nobody puts a sampler into it or shards it again."""
 
     def __init__(self, dataset: Any, **options: Any) -> None:
-        super().__init__(
-            _Batches(dataset) if isinstance(dataset, Loader) else dataset, **options | {"batch_size": None}
-        )
+        """Lightning makes a copy to predict with, from the first one's `dataset` and options."""
+        options["batch_size"] = None
+        super().__init__(_Batches(dataset) if isinstance(dataset, Loader) else dataset, **options)
 
     def __iter__(self) -> Any:
         return iter(self.dataset)

@@ -27,11 +27,12 @@ class RowView(View):
         super().__init__(selection)
         indices = selection.examples
         lengths = self.store.examples.ids.lengths[indices]
-        over = lengths > (max_length or np.inf)
+        limit = max_length or int(lengths.max(initial=0))
+        over = lengths > limit
         kept = np.flatnonzero(~over) if overflow == "drop" else np.arange(len(indices))
         if longest is not None:
             kept = np.sort(kept[(-lengths[kept]).argsort(kind="stable")[:longest]])
-        self.indices, self.lengths = indices[kept], lengths[kept].clip(max=max_length or None)
+        self.indices, self.lengths = indices[kept], lengths[kept].clip(max=limit)
         self.targets, self.rows = self.lengths, _source_rows(self, self.indices)
         if len(long := np.flatnonzero(over) if overflow == "drop" else kept[over[kept]]):
             rows, cause = self.store.rows[indices[long]], f"longer than max_length={max_length}"
