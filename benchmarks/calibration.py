@@ -98,12 +98,13 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         (prompts := Path(folder, "prompts.jsonl")).write_text("".join(ready_prompts(given.prompt_completion, 4)))
+        (chats := Path(folder, "chats.jsonl")).write_bytes((given.chat.read_bytes().rstrip() + b"\n") * 3)
         cases = [
             ("Calibration: 512 texts", "text", given.text, 512),
             ("Calibration: 8,192 texts", "text", given.text, 8192),
             ("Calibration: all text, in chunks", "chunks", given.text, None),
-            ("Calibration: all chats", "chat", given.chat, None),
-            ("Pipeline: prompt/output with trim_input", "pipeline", prompts, None),
+            ("Calibration: all chats, 3 copies", "chat", chats, None),
+            ("Pipeline: prompt/output with trim_input, 4 copies", "pipeline", prompts, None),
         ]
         print_table(["Work", "litfeed", "datasets.map", "Speed-up"], (row(*case) for case in cases))
 

@@ -1,23 +1,55 @@
 """Rows of any format as plain token ids, each through its own task's Encoder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from litfeed.chat import ChatOptions
+from litfeed.chat import Chat, ChatOptions, ChatTokenizer
+from litfeed.chat.threads import text_of
 from litfeed.datamodules.chat import ChatEncoder
 from litfeed.datamodules.instruction import Instruction, InstructionEncoder
 from litfeed.datamodules.text import TextEncoder
 from litfeed.errors import DataError
 from litfeed.examples import ROW, Examples
-from litfeed.preparation import Encoder, Notes, text_field
+from litfeed.preparation import Drop, Encoder, Notes, text_field
 from litfeed.ragged import Array
 from litfeed.sources import Reading, Row
 from litfeed.views.calibration import DECODER_ONLY
 
 _DECIDING = ("input_ids", "decoder_input_ids", "messages", "text", "prompt")
+
+
+class _WholeChats(ChatTokenizer):
+    """With no labels to place, one render of a chat serves, unless the template leaves part of a finished chat out."""
+
+    def encode(self, chats: Sequence[Chat], notes: Notes) -> Examples:
+        texts, rows = [], []
+        for index, chat in enumerate(chats):
+            try:
+                texts.append(self._text(chat))
+                rows.append(index)
+            except (Drop, DataError) as error:
+                notes.reject(index, error)
+        return Examples({"input_ids": self.literals.encode(texts), ROW: np.array(rows, np.int64)})
+
+    def _text(self, chat: Chat) -> str:
+        if not chat.messages or chat.messages[-1]["role"] != "assistant":
+            return self.prompt(chat)
+        threads, (messages, tools) = self._ready(chat)
+        text = threads.grammar.render(messages, tools, False)
+        parts = (message.get(key) for message in messages for key in ("content", "reasoning_content"))
+        if all(part.strip() in text for part in parts if isinstance(part, str)):
+            return text
+        return text_of(self.threads(chat, self.answers(chat.messages))[0])
+
+
+class _WholeChatEncoder(ChatEncoder):
+    @cached_property
+    def chats(self) -> ChatTokenizer:
+        return _WholeChats(self.engine, self.options)
 
 
 @dataclass
@@ -45,8 +77,7 @@ class CalibrationEncoder(Encoder):
         if field.endswith("input_ids"):
             return "ids", self._read_ids(row)
         if field == "messages":
-            chat = self._encoders["chat"].read(row)
-            return "chat" if chat.messages and chat.messages[-1]["role"] == "assistant" else "open chat", chat
+            return "chat", self._encoders["chat"].read(row)
         if row.get("completion") is not None and (field == "prompt" or ("input" in row and "text" not in row)):
             return "instruction", self._encoders["instruction"].read(row)
         if field == "prompt":
@@ -105,8 +136,7 @@ class CalibrationEncoder(Encoder):
         encoders = {
             "text": text,
             "ids": text,
-            "chat": ChatEncoder(self.chat),
-            "open chat": ChatEncoder(self.chat, prompts_only=True),
+            "chat": _WholeChatEncoder(self.chat),
             "instruction": InstructionEncoder(self.chat, self.style, train_on_prompt=True),
         }
         return {kind: encoder.bound(self.engine) for kind, encoder in encoders.items()}

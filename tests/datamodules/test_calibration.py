@@ -115,7 +115,7 @@ def test_lines_and_strings_come_on_top(tmp_path):
         (
             {"prompt": "a", "messages": chat("a", "b")},
             {},
-            "<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\nb<|im_end|>",
+            "<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\nb<|im_end|>\n",
         ),
         ({"prompt": "a", "messages": chat("a", "b")}, {"columns": {"text": "prompt"}}, "a"),
         ({"messages": chat("a")}, {}, "<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\n"),
@@ -125,6 +125,16 @@ def test_lines_and_strings_come_on_top(tmp_path):
 )
 def test_formats(row, options, expected):
     assert texts(make([row], num_samples=1, **options).loader()) == [expected]
+
+
+def test_a_system_prompt_that_a_finished_chat_would_lose_is_kept():
+    template = (
+        "{% for m in messages if m.role != 'system' %}{% if m.role == 'user' %}[{% if loop.last %}"
+        "{{ messages[0].content if messages[0].role == 'system' }}{% endif %}{{ m.content }}]"
+        "{% else %}{{ m.content }}</s>{% endif %}{% endfor %}"
+    )
+    data = make([{"messages": chat("tide", "sand", system="Be brief. ")}], chat_template=template)
+    assert texts(data.loader()) == ["[Be brief. tide]sand</s>"]
 
 
 def test_chunks_are_exact_and_plain_and_leave_the_remainder_out(log):
