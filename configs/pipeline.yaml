@@ -1,6 +1,6 @@
 seed_everything: 0
 model:
-  class_path: litfeed.models.pipeline_lm.PipelineLM
+  class_path: litfeed.models.PipelineLM
   init_args:
     model: distilbert/distilgpt2
     learning_rate: 1.0e-4

@@ -4,6 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from litfeed.batches import gather_batch as gather_batch
+    from litfeed.batches import microbatches as microbatches
+    from litfeed.batches import rank_slice as rank_slice
     from litfeed.datamodules import *  # noqa: F403
     from litfeed.errors import DataError as DataError
     from litfeed.preparation import Drop as Drop
@@ -11,7 +14,15 @@ if TYPE_CHECKING:
     from litfeed.sources import Source as Source
 
 # Importing Lightning takes seconds, so each name is imported when it is first used.
-_HOMES = {"DataError": "errors", "Drop": "preparation", "Encoder": "preparation", "Source": "sources"}
+_HOMES = {
+    "DataError": "errors",
+    "Drop": "preparation",
+    "Encoder": "preparation",
+    "Source": "sources",
+    "gather_batch": "batches",
+    "microbatches": "batches",
+    "rank_slice": "batches",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -16,8 +16,8 @@ _TICK_NS = 10_000_000
 
 
 def digest(*values: Any) -> str:
-    """A hash of plain values: strings, bytes, numbers, and lists and dicts of them."""
-    return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(values))
+    """A hash of plain values: strings, bytes, numbers (numpy's too), and lists and dicts of them."""
+    return xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(values, enc_hook=lambda value: value.tolist()))
 
 
 def stamp(path: Path) -> list[int]:

@@ -1,8 +1,18 @@
 """Chats to trained tokens, through any chat template, with no knowledge of model families."""
 
 from litfeed.chat.messages import Chat, Message, read_chat, read_messages
-from litfeed.chat.options import ChatOptions
+from litfeed.chat.options import ChatOptions, TemplateOptions
 from litfeed.chat.threads import Exchange, Thread
 from litfeed.chat.tokenizer import ChatTokenizer
 
-__all__ = ["Chat", "ChatOptions", "ChatTokenizer", "Exchange", "Message", "Thread", "read_chat", "read_messages"]
+__all__ = [
+    "Chat",
+    "ChatOptions",
+    "ChatTokenizer",
+    "Exchange",
+    "Message",
+    "TemplateOptions",
+    "Thread",
+    "read_chat",
+    "read_messages",
+]

@@ -10,26 +10,21 @@ from litfeed.errors import DataError, check_choice, excerpt
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
-class ChatOptions:
+class TemplateOptions:
     chat_template: str | None = None
     """A Jinja template, or the path of one, to use instead of the tokenizer's."""
     chat_template_kwargs: dict[str, Any] | None = None
     """Variables for the template, such as `enable_thinking`."""
     date: Any = "2025-01-01"
     """The date that a template prints as today's, as YYYY-MM-DD."""
-    train_on: Literal["assistant", "last", "all"] = "assistant"
-    """Train every assistant turn, the last one, or every token."""
-    history: Literal["exact", "single"] = "exact"
-    """Where a template rewrites earlier turns: start a new example, or keep to one example a chat."""
-    reasoning: Literal["keep", "drop"] = "keep"
-    """Whether the reasoning in the data is trained."""
 
-    def chat_options(self) -> "ChatOptions":
-        """These options alone, checked, with a template's path replaced by its text."""
-        check_choice("train_on", self.train_on, "assistant", "last", "all")
-        check_choice("history", self.history, "exact", "single")
-        check_choice("reasoning", self.reasoning, "keep", "drop")
-        options = ChatOptions(**{field.name: getattr(self, field.name) for field in dataclasses.fields(ChatOptions)})
+    def chat_options(self, **fixed: Any) -> "ChatOptions":
+        """The chat options among this object's, and those that the task fixes: checked, with a template file read."""
+        names = [field.name for field in dataclasses.fields(ChatOptions)]
+        options = ChatOptions(**{name: getattr(self, name) for name in names if hasattr(self, name)} | fixed)
+        check_choice("train_on", options.train_on, "assistant", "last", "all")
+        check_choice("history", options.history, "exact", "single")
+        check_choice("reasoning", options.reasoning, "keep", "drop")
         try:
             options.date = datetime.datetime.fromisoformat(str(self.date)).isoformat()
         except ValueError:
@@ -39,3 +34,13 @@ class ChatOptions:
                 raise DataError(f"chat_template is {excerpt(path, 200)}, which is neither a file nor a Jinja template.")
             options.chat_template = Path(path).expanduser().read_text(encoding="utf-8-sig")
         return options
+
+
+@dataclasses.dataclass(kw_only=True, eq=False)
+class ChatOptions(TemplateOptions):
+    train_on: Literal["assistant", "last", "all"] = "assistant"
+    """Train every assistant turn, the last one, or every token."""
+    history: Literal["exact", "single"] = "exact"
+    """Where a template rewrites earlier turns: start a new example, or keep to one example a chat."""
+    reasoning: Literal["keep", "drop"] = "keep"
+    """Whether the reasoning in the data is trained."""

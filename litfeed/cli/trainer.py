@@ -82,7 +82,7 @@ class CLI(LightningCLI):
         excuse_parameters(parser, True)
 
     def instantiate_classes(self) -> None:
-        parser, config = self._parser(self.subcommand), self.config[str(self.subcommand)]
+        parser, config = self._parser(self.subcommand), self.config.get(str(self.subcommand), self.config)
         # Only a DataModule that may have classes is made ahead of the model.
         data: Any = make_data(parser, config) if has_classes(config) else None
         has_labels = data is not None and pass_labels(data, config)
@@ -100,4 +100,4 @@ class CLI(LightningCLI):
 
 def run(arguments: list[str]) -> None:
     sys.argv[1:] = arguments  # Lightning starts the other ranks with these
-    CLI(save_config_kwargs={"overwrite": True}, parser_kwargs={"prog": "litfeed"})
+    CLI(save_config_kwargs={"overwrite": True}, parser_kwargs={"prog": "litfeed", "exit_on_error": False})

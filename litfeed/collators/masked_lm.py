@@ -12,7 +12,7 @@ from litfeed.collators.padding import PaddingCollator
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import IGNORE, Examples
 from litfeed.ragged import Array
-from litfeed.views.selection import scramble
+from litfeed.scramble import scramble
 
 _NEVER = np.uint64(2**64 - 1)
 

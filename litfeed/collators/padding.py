@@ -3,6 +3,7 @@
 from typing import Any, Literal, Self
 
 import numpy as np
+import torch
 
 from litfeed.collators.base import Collator, Setting, spread, tensor
 from litfeed.errors import DataError, check_choice, check_count
@@ -51,15 +52,15 @@ class PaddingCollator(Collator):
         slots: dict[int, Array] = {}  # per-token columns share their offsets, and so their slots
         for name, column in examples.columns.items():
             if isinstance(column, Ragged) and name.endswith("input_ids"):
-                found = slots[id(column.offsets)] = self.slots(name, column.lengths)
+                found = slots[id(column.offsets)] = self.slots(name, column)
                 batch[name] = spread(column, found, self.fill_value(name))
-                batch[name.removesuffix("input_ids") + "attention_mask"] = tensor(found)
+                batch[name.removesuffix("input_ids") + "attention_mask"] = torch.from_numpy(found.astype(np.int64))
         for name, column in examples.columns.items():
             if not isinstance(column, Ragged):
                 batch[name] = tensor(column)
             elif not name.endswith("input_ids"):
                 shared = slots.get(id(column.offsets))
-                found = self.slots(name, column.lengths) if shared is None else shared
+                found = self.slots(name, column) if shared is None else shared
                 batch[name] = spread(column, found, self.fill_value(name))
         if self.side == "left" and "labels" in examples.per_token():
             # After padding, a row's first token would be predicted from a pad.
@@ -72,10 +73,10 @@ class PaddingCollator(Collator):
     def widths(self, batches: Ragged) -> Array:
         return np.array([self.width(longest) for longest in batches.reduce(np.maximum).tolist()], np.int64)
 
-    def slots(self, name: str, lengths: Array) -> Array:
+    def slots(self, name: str, column: Ragged) -> Array:
         """Where in the padded column its values go. A column that is not made of tokens is only made rectangular."""
-        longest = int(lengths.max())
-        if not name.endswith(("input_ids", "labels")):
+        longest = int((lengths := column.lengths).max())
+        if not name.endswith(("input_ids", "labels")) or column.values.dtype.kind == "f":
             return np.arange(longest) < lengths[:, None]
         return np.arange(self.width(longest))[:: 1 if self.side == "right" else -1] < lengths[:, None]
 

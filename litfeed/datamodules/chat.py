@@ -9,7 +9,7 @@ from litfeed.chat import ChatOptions, ChatTokenizer, read_chat
 from litfeed.chat.marks import HAS_SPANS, RESPONSE, check_name, separate
 from litfeed.chat.spans import SpanOptions, SpanTokenizer
 from litfeed.datamodules.base import DataModule
-from litfeed.datamodules.summary import describe_growth
+from litfeed.datamodules.base.summary import describe_growth
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import Examples
 from litfeed.preparation import Encoder, Notes, resolve

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from litfeed.chat import Chat, ChatOptions, ChatTokenizer, read_chat
+from litfeed.chat import Chat, ChatOptions, ChatTokenizer, TemplateOptions, read_chat
 from litfeed.datamodules.base import DataModule
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import CUTS, ROW, Examples
@@ -174,7 +174,7 @@ def check_style(style: str | None) -> None:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class InstructionDataModule(DataModule):
+class InstructionDataModule(TemplateOptions, DataModule):
     """Trains an answer and one EOS, after exactly the ids that its prompt has at inference."""
 
     causal = True
@@ -186,28 +186,15 @@ class InstructionDataModule(DataModule):
     """What stands between prompt and answer in the plain style."""
     train_on_prompt: bool = False
     """Train every token."""
-    chat_template: str | None = None
-    """For the chat style: a Jinja template, or the path of one, to use instead of the tokenizer's."""
-    chat_template_kwargs: dict[str, Any] | None = None
-    """For the chat style: variables for the template."""
-    date: Any = ChatOptions.date
-    """For the chat style: the date that a template prints as today's."""
 
     def check_options(self) -> None:
         super().check_options()
         check_style(self.style)
 
     def make_encoder(self, prompts_only: bool = False) -> Encoder:
-        chat = ChatOptions(
-            chat_template=self.chat_template,
-            chat_template_kwargs=self.chat_template_kwargs,
-            date=self.date,
-            train_on="all" if self.train_on_prompt else "assistant",
-        )
+        chat = self.chat_options(train_on="all" if self.train_on_prompt else "assistant")
         trim_to = self.length_limit if self.overflow == "trim_input" else None
-        return InstructionEncoder(
-            chat.chat_options(), self.style, self.separator, self.train_on_prompt, trim_to, prompts_only
-        )
+        return InstructionEncoder(chat, self.style, self.separator, self.train_on_prompt, trim_to, prompts_only)
 
     def make_prompt_encoder(self) -> Encoder:
         return self.make_encoder(prompts_only=True)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from litfeed.chat import ChatOptions
+from litfeed.chat import ChatOptions, TemplateOptions
 from litfeed.chat.alternatives import SAME, is_chat, read_alternatives
 from litfeed.collators import Collator, PackingCollator, PaddingCollator
 from litfeed.collators.pairs import PairCollator
@@ -119,19 +119,13 @@ def _shared_text(row: Row, chosen: str, rejected: str) -> str:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class PreferenceDataModule(DataModule):
+class PreferenceDataModule(TemplateOptions, DataModule):
     """Batches of the chosen rows and then the rejected rows, with labels on the answers. A pair is never parted."""
 
     style: str | None = None
     """For rows of text: `chat`, `alpaca`, `plain` or a format string, as for instructions."""
     separator: str = ""
     """What stands between prompt and answer in the plain style."""
-    chat_template: str | None = None
-    """A Jinja template, or the path of one, to use instead of the tokenizer's."""
-    chat_template_kwargs: dict[str, Any] | None = None
-    """Variables for the template."""
-    date: Any = ChatOptions.date
-    """The date that a template prints as today's."""
     reasoning: Literal["keep", "drop"] = "keep"
     """Whether the reasoning in the answers is scored."""
 
@@ -141,14 +135,8 @@ class PreferenceDataModule(DataModule):
         self._is_paired: dict[tuple[str, int], bool] = {}
 
     def make_encoder(self) -> Encoder:
-        chat = ChatOptions(
-            chat_template=self.chat_template,
-            chat_template_kwargs=self.chat_template_kwargs,
-            date=self.date,
-            reasoning=self.reasoning,
-            history="single",  # a side is one sequence, also when its answer takes several turns
-        )
-        return PreferenceEncoder(chat.chat_options(), self.style, self.separator)
+        chat = self.chat_options(history="single")  # a side is one sequence, also when its answer takes several turns
+        return PreferenceEncoder(chat, self.style, self.separator)
 
     def make_view(self, selection: Selection, split: str) -> View:
         paired = self._is_paired[split, selection.source_id] = "label" not in selection.store.examples.columns
@@ -158,10 +146,10 @@ class PreferenceDataModule(DataModule):
             )
         if not paired:
             return super().make_view(selection, split)
-        return PairView(selection, self.length_limit, self.overflow or self.overflows[0], self._sampler(split).packs)
+        return PairView(selection, self.length_limit, self.overflow or self.overflows[0], self.sampler_for(split).packs)
 
     def make_collator(self, sampler: Sampler) -> Collator:
         return PackingCollator() if sampler.packs else PaddingCollator()
 
-    def _choose_collator(self, sampler: Sampler, strict: bool) -> Collator:
-        return PairCollator(super()._choose_collator(sampler, strict))
+    def wrap_collator(self, collator: Collator) -> Collator:
+        return PairCollator(collator)

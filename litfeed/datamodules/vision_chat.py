@@ -14,18 +14,17 @@ import transformers
 
 from litfeed.chat import Chat, ChatOptions, read_chat
 from litfeed.chat.vision import VisionTokenizer, place_images
-from litfeed.collators import Collator, PaddingCollator
+from litfeed.collators import Collator
 from litfeed.collators.images import IMAGES, ImageCollator
 from litfeed.datamodules.base import DataModule
+from litfeed.datamodules.base.summary import describe_growth
 from litfeed.datamodules.chat import ChatEncoder
-from litfeed.datamodules.summary import describe_growth
 from litfeed.errors import DataError
 from litfeed.examples import CUTS, ROW, TRAINED, Examples
 from litfeed.images import Image, fault_since, read_image
-from litfeed.preparation import Encoder, Entry, Notes
+from litfeed.preparation import Encoder, Notes
 from litfeed.preparation.encoder import FILE, missing_field
 from litfeed.ragged import Ragged, offsets_of
-from litfeed.samplers import Sampler
 from litfeed.sources import Row
 from litfeed.store import Store
 from litfeed.tokenization import Engine
@@ -138,23 +137,15 @@ class VisionChatDataModule(ChatOptions, DataModule):
     def make_prompt_encoder(self) -> Encoder:
         return self.make_encoder(prompts_only=True)
 
-    def make_prompt_collator(self) -> Collator:
-        return self._with_images(PaddingCollator(side="left"))
-
     def remarks(self, train: Split) -> Iterable[str]:
         return describe_growth(train)
 
-    def _with_images(self, collator: Collator) -> Collator:
+    def wrap_collator(self, collator: Collator) -> Collator:
         if collator.packs:
             raise DataError("Chats with images cannot be packed. Use TokenBudgetSampler or BucketSampler.")
         return ImageCollator(collator, lambda: self.engine.processor, self.image_kwargs or {})
 
-    def _choose_collator(self, sampler: Sampler, strict: bool) -> Collator:
-        return self._with_images(super()._choose_collator(sampler, strict))
-
-    def _build(self, entry: Entry) -> Store:
+    def check_store(self, store: Store) -> None:
         """The cache key covers the rows, and not the files that they name."""
-        store = super()._build(entry)
         if _FILES in store.examples.columns and (fault := next(_faults(store), None)):
             raise DataError(f"{fault}\nRestore it, or set rebuild=True to prepare the data as it is now.")
-        return store

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from litfeed.datamodules import DataModule
-from litfeed.datamodules.summary import describe_growth
+from litfeed.datamodules.base.summary import describe_growth
 from litfeed.inspection.facts import Cause, Finding, Input, Level, Portion, Training
 from litfeed.inspection.rows import Twins, places, stored_rows
 from litfeed.inspection.scan import Scan, widths_of

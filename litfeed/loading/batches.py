@@ -9,8 +9,8 @@ from litfeed.collators import Collator
 from litfeed.collators.base import SEED
 from litfeed.examples import IGNORE
 from litfeed.ragged import Array
+from litfeed.scramble import scramble
 from litfeed.views import Split
-from litfeed.views.selection import scramble
 
 
 class Order(NamedTuple):

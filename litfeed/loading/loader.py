@@ -1,7 +1,6 @@
 """One rank's batches."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -23,27 +22,35 @@ class _Orders:
         yield from self.pending
 
 
-@dataclass(eq=False)
 class Loader:
-    """A sized iterable, and on purpose no `DataLoader`: Lightning would put its own sampler into one.
+    """A sized iterable. Each complete pass moves on to the next epoch, unless `epoch` is given.
 
-    Each complete pass moves on to the next epoch, unless `pinned`.
+    It is on purpose no `DataLoader`, into which Lightning would put its own sampler, and no dataclass, of which Fabric
+    would restore a copy.
+
+    Args:
+        place: Gives the rank and the schedule. It is asked at first use, by which time the processes have met.
+        accumulate: Batches to an optimizer step, for `num_items_in_batch`; None leaves that out.
     """
 
-    place: Callable[[], tuple[int, Schedule]]
-    """Gives the rank and the schedule. It is asked at first use, by which time the processes have met."""
-    maker: BatchMaker
-    epoch: int = 0
-    start_batch: int = 0
-    pinned: bool = False
-    repeat: bool = False
-    accumulate: int | None = None
-    """Batches to an optimizer step, for `num_items_in_batch`; None leaves that out."""
-    row_ids: bool = False
-    num_workers: int = 0
-    pin_memory: bool = False
-    data_identity: dict[str, str] = field(default_factory=dict)
-    _reached: tuple[int, int] | None = field(default=None, init=False)
+    def __init__(
+        self,
+        place: Callable[[], tuple[int, Schedule]],
+        maker: BatchMaker,
+        *,
+        epoch: int | None,
+        start_batch: int,
+        repeat: bool,
+        accumulate: int | None,
+        row_ids: bool,
+        num_workers: int,
+        pin_memory: bool,
+        data_identity: dict[str, str],
+    ) -> None:
+        self.place, self.maker, self.data_identity = place, maker, data_identity
+        self.epoch, self.pinned, self.start_batch, self.repeat = epoch or 0, epoch is not None, start_batch, repeat
+        self.accumulate, self.row_ids, self.num_workers, self.pin_memory = accumulate, row_ids, num_workers, pin_memory
+        self._reached: tuple[int, int] | None = None
 
     @cached_property
     def _placed(self) -> tuple[int, Schedule]:
@@ -59,7 +66,6 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         number, start = self.epoch, self.start_batch
         while True:
-            start = max(start, self.schedule.epoch(number).first_step) if start >= 0 else start
             for step, batch in enumerate(self.batches(number, start, len(self)), start + 1):
                 self._reached = number, step
                 yield batch

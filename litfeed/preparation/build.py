@@ -1,9 +1,10 @@
 """Filling a draft: encoding the parts that are new, and copying those that another entry already holds."""
 
+import gc
 import shutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import accumulate, groupby, islice
 from typing import Any
 
@@ -25,6 +26,17 @@ def bad_row(place: str, cause: str, allowed: int) -> DataError:
     if allowed:
         return DataError(f"{place}: {cause}\nThat is more than max_bad_rows={allowed} bad rows. Fix them or raise it.")
     return DataError(f"{place}: {cause}\nFix the row, mend it with `transform`, or skip such rows with max_bad_rows.")
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """A chunk is many small objects with no cycles, and searching them for some takes a third of the time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 class Build:
@@ -56,7 +68,7 @@ class Build:
         owners: deque[list[tuple[int, int]]] = deque()
         results: Any = run(recipe, self._tasks(recipe, indices, owners), size)
         bar = tqdm(desc=f"Preparing {self.label}", total=size, unit="B", unit_scale=True, delay=0.1, leave=False)
-        with bar, closing(results):
+        with bar, closing(results), _seldom_collecting():
             for shard, counts in results:
                 chunks = owners.popleft()
                 self._check_unchanged({self.parts[index] for index, _ in chunks})

@@ -58,6 +58,10 @@ class Sampler:
         """The most batches that any epoch needs."""
         return len(self.batches(lengths, np.random.default_rng(0)))
 
+    def batches_within(self, lengths: Array, rng: np.random.Generator, most: int) -> Ragged | Sequence[Any]:
+        """`batches`, for a sampler that can use knowing how many there is room for."""
+        return self.batches(lengths, rng)
+
     def costs(self, batches: Ragged) -> Array:
         """The compute of each batch, given the lengths in it."""
         widths = batches.reduce(np.maximum)
@@ -74,9 +78,8 @@ class Sampler:
         if not steps:
             return Plan(Ragged.from_lists([], np.int64), world_size)
         rng = np.random.default_rng([seed, epoch])
-        batches = _split(
-            self._checked(self.batches(lengths, rng), len(lengths), steps * world_size), steps * world_size
-        )
+        room = steps * world_size
+        batches = _split(self._checked(self.batches_within(lengths, rng, room), len(lengths), room), room)
         if not (self.shuffle or self.costliest_first):
             return Plan(batches, world_size)
         costs = self.costs(batches.with_values(lengths[batches.values]))

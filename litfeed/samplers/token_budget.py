@@ -32,7 +32,10 @@ class TokenBudgetSampler(Sampler):
         return max(exact, len(_fill(jittered, budget)) - 1)
 
     def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged:
-        budget, most = budget_for(self.max_tokens, lengths), self.count(lengths)
+        return self.batches_within(lengths, rng, self.count(lengths))
+
+    def batches_within(self, lengths: Array, rng: np.random.Generator, most: int) -> Ragged:
+        budget = budget_for(self.max_tokens, lengths)
         for jitter in (_JITTER, _JITTER, _JITTER / 2, _JITTER / 4, 0.0) if self.shuffle else ():
             order = longest_first(lengths, rng, jitter)
             if len(offsets := _fill(lengths[order], budget)) - 1 <= most:
@@ -41,14 +44,13 @@ class TokenBudgetSampler(Sampler):
         return Ragged(order, _fill(lengths[order], budget))
 
 
-class SourceOrderSampler(TokenBudgetSampler):
+class SourceOrderSampler(Sampler):
     """Batches within `max_tokens` that keep the order of the source, for predictions that carry no row ids."""
 
     def __init__(self, max_tokens: int | None = None) -> None:
-        super().__init__(max_tokens, shuffle=False)
-
-    def count(self, lengths: Array) -> int:
-        return Sampler.count(self, lengths)
+        super().__init__(shuffle=False)
+        check_count("max_tokens", max_tokens)
+        self.max_tokens = max_tokens
 
     def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged:
         budget, offsets, width = budget_for(self.max_tokens, lengths), [0], 0

@@ -1,4 +1,4 @@
-"""Writing an entry, shard by shard, so that a killed build loses only the shard in hand."""
+"""Writing an entry, shard by shard, so that a killed build loses only its last moments."""
 
 import os
 import shutil
@@ -58,14 +58,14 @@ class Writer:
         self._append("rows.hash", shard.hashes)
 
     def commit(self, *, now: bool = False) -> None:
-        """Record what has been appended. A manifest of many files is slow to write, so it is written less often."""
-        if now or (time.monotonic() >= self._next_commit):
-            started = time.thread_time()
+        """Record what has been appended. Unless `now`, it is put off so as to take no more than 5% of the time."""
+        if now or time.monotonic() >= self._next_commit:
+            started = time.monotonic()
             self.manifest.notes = list(self._note_indices)
             for name, file in self.manifest.arrays.items():
                 file.digest = self._hashers[name].hexdigest()
             write_record(self.folder / MANIFEST, self.manifest)
-            self._next_commit = time.monotonic() + 20 * (time.thread_time() - started)
+            self._next_commit = time.monotonic() + 20 * (time.monotonic() - started)
 
     def _check_columns(self, shard: Shard) -> None:
         names, columns = self.manifest.columns, shard.examples.columns

@@ -42,7 +42,7 @@ def _take(
     for selection, lone in zip(pool, is_lone, strict=True):
         if lone and window:
             start, stop = selection.share
-            tokens = selection.store.examples.ids.lengths[selection.examples].sum()
+            tokens = int(selection.store.examples.ids.lengths[selection.examples].sum())
             share = min(size * window / tokens if size >= 1 else size, stop - start)
             cut = start + share if name == "train" else stop - share
             head, tail = replace(selection, share=(start, cut)), replace(selection, share=(cut, stop))

@@ -6,23 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from litfeed.ragged import Array
+from litfeed.scramble import scramble
 from litfeed.store import Store
 
 Size = int | float
 Strata = Callable[[Store, Array], Array]
 
 _SALTS = {"test": 1, "validation": 2, "train": 3}
-
-
-def scramble(values: Array, *seeds: int) -> Array:
-    """A seeded 64-bit hash of each number (SplitMix64's finaliser), the same on every machine and numpy version."""
-    mixed = values.astype(np.uint64)
-    for seed in seeds:
-        mixed += np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        mixed ^= mixed >> np.uint64(31)
-    return mixed
 
 
 @dataclass(frozen=True)
@@ -79,6 +69,8 @@ class Splitter:
         else:
             scores = scramble(hashes, self.seed, _SALTS[split])
             chosen = _lowest(scores, size) if size >= 1 else scores < np.uint64(size * 2**64)
+        if split == "train" and size >= 1:  # a cap holds even among identical rows
+            chosen[np.flatnonzero(chosen)[int(size) :]] = False
         return np.split(chosen, np.cumsum([len(selection.rows) for selection in pool])[:-1])
 
 

@@ -103,7 +103,7 @@ class ExampleView(View):
                 f"max_length={max_length}; {len(long)} in all are. Raise max_length, or choose another overflow."
             )
         lengths = np.full(len(long), max_length if overflow == "truncate" else 0)
-        if overflow == "whole_turns":
+        if overflow == "whole_turns" and CUTS in self.store.examples.columns:  # a prompt has no turn to end on
             cuts = self.store.examples.ragged(CUTS).take(self.indices[long])
             lengths = cuts.with_values(cuts.values * (cuts.values <= max_length)).reduce(np.maximum)
         targets = self._count_targets(self.indices[long], lengths)

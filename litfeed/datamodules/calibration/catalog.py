@@ -8,9 +8,9 @@ import numpy as np
 from lightning.pytorch.utilities import rank_zero_warn
 from torch.utils.data import DataLoader
 
-from litfeed.datamodules.calibration_draw import Draw, DrawRecipe, is_streamed, stream_window
-from litfeed.datamodules.calibration_encoder import CalibrationEncoder
-from litfeed.datamodules.catalog import Catalog, Open
+from litfeed.datamodules.base.catalog import Catalog, Open
+from litfeed.datamodules.calibration.draw import Draw, DrawRecipe, is_streamed, stream_window
+from litfeed.datamodules.calibration.encoder import CalibrationEncoder
 from litfeed.errors import DataError
 from litfeed.preparation import Encoder, Entry, Recipe
 from litfeed.sources import Part, Source, as_sources

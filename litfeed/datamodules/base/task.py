@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import ClassVar
 
 from litfeed.collators import Collator, PackingCollator, PaddingCollator
-from litfeed.datamodules.options import Options
+from litfeed.datamodules.base.options import Options
 from litfeed.errors import DataError
 from litfeed.preparation import Encoder
-from litfeed.samplers import Sampler
+from litfeed.samplers import Sampler, TokenBudgetSampler
 from litfeed.sources import Part, Source
+from litfeed.store import Store
 from litfeed.tokenization import Engine
 from litfeed.views import ExampleView, Selection, Split, View
 from litfeed.views.selection import Splitter
@@ -56,6 +57,9 @@ class Task(Options):
     def make_view(self, selection: Selection, split: str) -> View:
         return ExampleView(selection, self.length_limit, self.overflow or self.overflows[0])
 
+    def default_sampler(self) -> Sampler:
+        return TokenBudgetSampler()
+
     def make_collator(self, sampler: Sampler) -> Collator:
         if sampler.packs and not self.causal:
             raise DataError(f"{type(self).__name__} cannot be packed. Use TokenBudgetSampler or BucketSampler.")
@@ -64,6 +68,13 @@ class Task(Options):
     def make_prompt_collator(self) -> Collator | None:
         """For a task whose predictions need a collator of their own, as prompts that a model continues do."""
         return PaddingCollator(side="left") if self.causal else None
+
+    def wrap_collator(self, collator: Collator) -> Collator:
+        """For a task that has a step of its own around whichever collator was chosen."""
+        return collator
+
+    def check_store(self, store: Store) -> None:
+        """Raise a `DataError` if something that the cached examples refer to has changed."""
 
     def remarks(self, train: Split) -> Iterable[str]:
         """Lines for the log, when fitting starts."""

@@ -7,11 +7,10 @@ import numpy as np
 from lightning.pytorch.trainer.states import TrainerFn
 from torch.utils.data import DataLoader
 
-from litfeed.chat import ChatOptions
-from litfeed.datamodules import summary
-from litfeed.datamodules.base import DataModule
-from litfeed.datamodules.calibration_catalog import CalibrationCatalog
-from litfeed.datamodules.calibration_encoder import CalibrationEncoder
+from litfeed.chat import TemplateOptions
+from litfeed.datamodules.base import DataModule, summary
+from litfeed.datamodules.calibration.catalog import CalibrationCatalog
+from litfeed.datamodules.calibration.encoder import CalibrationEncoder
 from litfeed.datamodules.instruction import check_style
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.loading import AsDataLoader, Schedule
@@ -25,7 +24,7 @@ _DEFAULT_CHUNK = 2048
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class CalibrationDataModule(DataModule):
+class CalibrationDataModule(TemplateOptions, DataModule):
     """Takes `num_samples` examples from text, instruction, chat or tokenized rows, and tokenizes no others.
 
     With no source there is no loader, and a `DataLoader` given as `source` is served as it is.
@@ -51,12 +50,6 @@ class CalibrationDataModule(DataModule):
     """Each rank's source is already its share, as with `rank_slice`."""
     style: str | None = None
     """How instruction rows are written out, as in InstructionDataModule."""
-    chat_template: str | None = None
-    """A Jinja template, or the path of one, to use instead of the tokenizer's."""
-    chat_template_kwargs: dict[str, Any] | None = None
-    """Variables for the template."""
-    date: Any = ChatOptions.date
-    """The date that a template prints as today's."""
 
     def check_options(self) -> None:
         super().check_options()
@@ -88,14 +81,9 @@ class CalibrationDataModule(DataModule):
         return CalibrationCatalog(self)
 
     def make_encoder(self) -> Encoder:
-        chat = ChatOptions(
-            chat_template=self.chat_template,
-            chat_template_kwargs=self.chat_template_kwargs,
-            date=self.date,
-            train_on="all",
-        )
+        chat = self.chat_options(train_on="all")
         special = not self.chunks if self.add_special_tokens is None else self.add_special_tokens
-        return CalibrationEncoder(chat.chat_options(), self.style, special, self.chunks, self.separator)
+        return CalibrationEncoder(chat, self.style, special, self.chunks, self.separator)
 
     def make_view(self, selection: Selection, split: str) -> View:
         assert isinstance(self.catalog, CalibrationCatalog)
@@ -115,8 +103,8 @@ class CalibrationDataModule(DataModule):
             return super()._trainer_loader(split)
         return [] if self.source is None and self.trainer is not None else self.loader(split)
 
-    def _sampler(self, split: str) -> Sampler:
-        return super()._sampler("validation" if split == "predict" else split)
+    def sampler_for(self, split: str) -> Sampler:
+        return super().sampler_for("validation" if split == "predict" else split)
 
     def _deal(self, split: str, rank: int, world_size: int, accumulate: int) -> tuple[int, Schedule]:
         """Each rank batches its own share, the same way on every pass: libraries match passes by position."""
@@ -124,7 +112,7 @@ class CalibrationDataModule(DataModule):
             rank, world_size = 0, 1
         elif self.trainer is not None and self.trainer.state.fn == TrainerFn.FITTING:  # gradients need equal steps
             return super()._deal(split, rank, world_size, accumulate)
-        found, sampler = self.split(split), self._sampler(split)
+        found, sampler = self.split(split), self.sampler_for(split)
         if self.trainer is not None and len(found) < world_size:
             raise DataError(f"{len(found)} examples leave some of {world_size} ranks none. Raise num_samples.")
         dealt = longest_first(found.lengths)
@@ -133,5 +121,5 @@ class CalibrationDataModule(DataModule):
         most = max(schedule.steps for schedule in schedules)
         for schedule, share in zip(schedules, shares, strict=True):
             schedule.steps = min(most, len(share))  # as even as splitting batches can make them
-        self._log(summary.describe_shapes(schedules, self._collator(split)) if rank == 0 else ())
+        self._log(summary.describe_shapes(schedules, self.collator_for(split)) if rank == 0 else ())
         return 0, schedules[rank]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from litfeed.datamodules.task import Task
+from litfeed.datamodules.base.task import Task
 from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.preparation import Encoder, Entry, Recipe, resolve

@@ -10,7 +10,7 @@ import numpy as np
 from litfeed.collators import Collator
 from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.preparation import Encoder
-from litfeed.samplers import BucketSampler, Sampler, TokenBudgetSampler
+from litfeed.samplers import Sampler
 
 
 @dataclass(eq=False, repr=False)
@@ -83,6 +83,8 @@ class Options:
     """Encode the sources again even if they are cached."""
     prepare_workers: int | None = None
     """Processes that encode a large source. By default one a core."""
+    ray_address: str | None = None
+    """Encode on this Ray cluster; "auto" finds a running one."""
     prepare_data_per_node: bool = True
     """Prepare on each node; set it to false where all nodes share `cache_dir`."""
     num_workers: int = 0
@@ -120,12 +122,3 @@ class Options:
                 raise DataError(
                     f"{name} is {excerpt(getattr(self, name))}; expected a litfeed.samplers.Sampler object."
                 )
-
-    def train_sampler(self) -> Sampler:
-        if self.batch_size or self.max_tokens:
-            return BucketSampler(self.batch_size) if self.batch_size else TokenBudgetSampler(self.max_tokens)
-        wanted = self.collator.default_sampler() if isinstance(self.collator, Collator) else None
-        return self.sampler or wanted or self.default_sampler()
-
-    def default_sampler(self) -> Sampler:
-        return TokenBudgetSampler()

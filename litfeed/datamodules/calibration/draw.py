@@ -12,6 +12,7 @@ from litfeed.errors import DataError
 from litfeed.examples import ROW, Examples
 from litfeed.preparation import Recipe
 from litfeed.ragged import Array, offsets_of
+from litfeed.scramble import scramble
 from litfeed.sources import Chunk, Part, Reading, Rows
 from litfeed.sources.file import File
 from litfeed.sources.hub import HubFile
@@ -20,7 +21,6 @@ from litfeed.sources.selection import Slice
 from litfeed.store import Shard
 from litfeed.store.layout import FileSpan
 from litfeed.views.calibration import SOURCE_ROW
-from litfeed.views.selection import scramble
 
 _SMALL_DOWNLOAD_BYTES = 64 << 20
 _TYPICAL_ROW_BYTES = 1000

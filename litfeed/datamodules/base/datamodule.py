@@ -11,26 +11,24 @@ from lightning.pytorch import LightningDataModule
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities import rank_zero_info
 
-from litfeed.collators import Collator, Setting
-from litfeed.collators.base import FunctionCollator
 from litfeed.collators.isolation import refuse_known_leaks
-from litfeed.datamodules import summary
-from litfeed.datamodules.catalog import Catalog
-from litfeed.datamodules.resume import TrainerLoader
-from litfeed.datamodules.task import Task
-from litfeed.errors import DataError, check_choice, check_count, excerpt
+from litfeed.datamodules.base import summary
+from litfeed.datamodules.base.batching import Batching
+from litfeed.datamodules.base.catalog import Catalog
+from litfeed.datamodules.base.resume import TrainerLoader
+from litfeed.errors import DataError, check_choice, check_count
 from litfeed.examples import IGNORE
 from litfeed.loading import AsDataLoader, BatchMaker, Loader, Schedule
 from litfeed.preparation import Entry
+from litfeed.preparation.cluster import run_on_ray
 from litfeed.preparation.workers import run_locally
-from litfeed.samplers import RandomSampler, Sampler, SourceOrderSampler
+from litfeed.samplers import Sampler
 from litfeed.store import Store
 from litfeed.views import Split
 
-_FIXED_WIDTH = 2048
 _ALIASES = {"val": "validation", "valid": "validation", "validate": "validation"}
 _REMEDIES = {
-    "train": "Set source.",
+    "train": "Set source; to train on another split, name it with Source(..., split=...).",
     "validation": "Set val_size or val_source.",
     "test": "Set test_size or test_source.",
     "minitrain": "Set minitrain_size.",
@@ -38,7 +36,7 @@ _REMEDIES = {
 
 
 @dataclass(eq=False, repr=False)
-class DataModule(Task, LightningDataModule):
+class DataModule(Batching, LightningDataModule):
     """Prepares, splits and batches a task's data, for any LightningModule under a default Trainer."""
 
     def __post_init__(self) -> None:
@@ -47,14 +45,14 @@ class DataModule(Task, LightningDataModule):
         self.prepare_data_per_node = per_node
         self.check_options()
         check_choice("overflow", self.overflow, None, *self.overflows)
-        self._choose_collator(self.train_sampler(), strict=True)
-        if self.eval_sampler is not None:
-            self._choose_collator(self.eval_sampler, strict=False)
+        self.check_batching()
         self.catalog = self.make_catalog()
-        self.splits: dict[str, Split] = {}
         self._rebuilt: set[str] = set()
         self._training: TrainerLoader | None = None
         self._loaders: list[Loader] = []
+
+    def __str__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.catalog.sources))})"
 
     def make_catalog(self) -> Catalog:
         return Catalog(self)
@@ -63,11 +61,18 @@ class DataModule(Task, LightningDataModule):
         """Build whatever the cache lacks."""
         self.catalog.forget_parts()
         predicting = self.trainer is not None and self.trainer.state.fn == TrainerFn.PREDICTING
-        for _, _, entry in self.catalog.entries(predicting or set(self.catalog.roles) == {"predict"}, refresh=True):
-            self._build(entry)
+        try:
+            for _, _, entry in self.catalog.entries(predicting or set(self.catalog.roles) == {"predict"}, refresh=True):
+                self._build(entry)
+        except DataError as error:
+            if self.trainer is None or self.trainer.world_size == 1:
+                raise
+            self._failure = error  # raised now, it would reach the other ranks only as a broken connection
 
     def setup(self, stage: str | None = None) -> None:
         """Open the cache and make the splits."""
+        if (failure := vars(self).pop("_failure", None)) is not None:
+            raise failure
         others_build = self.trainer is not None and self.trainer.world_size > 1 and not self.catalog.per_rank
         if others_build:
             self.catalog.forget_parts()
@@ -135,16 +140,15 @@ class DataModule(Task, LightningDataModule):
         ):
             check_count(option, value, least)
         found = self.split(split)
-        collator = self._collator(found.name)
+        collator = self.collator_for(found.name)
         training = found.name == "train"
         has_labels = "labels" in found.take(np.zeros(1, np.int64)).per_token()
         counts = training and self.causal and self.num_items_in_batch and collator.keeps_labels and has_labels
         return Loader(
             functools.partial(self._place, found.name, rank, world_size, accumulate),
             BatchMaker(found, collator),
-            epoch=epoch or 0,
+            epoch=epoch,
             start_batch=start_batch,
-            pinned=epoch is not None,
             repeat=repeat,
             accumulate=accumulate if counts else None,
             row_ids=self.row_ids,
@@ -165,7 +169,7 @@ class DataModule(Task, LightningDataModule):
         if name == "predict" and name not in self.splits:
             self.setup("predict")
         elif name != "predict" and name not in self._made_splits():
-            raise DataError(f"There is no {name} split. {_REMEDIES[name]}")
+            raise DataError(f"There is no {name} split, only {' and '.join(self.splits)}. {_REMEDIES[name]}")
         return self.splits[name]
 
     def stores(self, split: str) -> list[Store]:
@@ -175,7 +179,7 @@ class DataModule(Task, LightningDataModule):
     def schedule(self, split: str, world_size: int, sampler: Sampler | None = None) -> Schedule:
         """Which examples each rank gets at each step."""
         found = self.split(split)
-        sampler = sampler or self._sampler(found.name)
+        sampler = sampler or self.sampler_for(found.name)
         if found.name != "train":
             return Schedule(found, sampler, 0, world_size, None, varies=False)
         overfits = getattr(self.trainer, "overfit_batches", 0) > 0
@@ -209,8 +213,11 @@ class DataModule(Task, LightningDataModule):
 
     def _build(self, entry: Entry) -> Store:
         run = functools.partial(run_locally, workers=self.prepare_workers)
+        if self.ray_address is not None:
+            run = functools.partial(run_on_ray, address=self.ray_address)
         store = entry.build(run, rebuild=self.rebuild and entry.key not in self._rebuilt)
         self._rebuilt.add(entry.key)
+        self.check_store(store)
         return store
 
     def _trainer_loader(self, split: str) -> Loader:
@@ -239,51 +246,11 @@ class DataModule(Task, LightningDataModule):
 
     def _deal(self, split: str, rank: int, world_size: int, accumulate: int) -> tuple[int, Schedule]:
         """A schedule, and which of its ranks this one is."""
-        schedule, collator = self.schedule(split, world_size), self._collator(split)
+        schedule, collator = self.schedule(split, world_size), self.collator_for(split)
         if rank == 0:
             self._log(summary.describe_schedule(schedule, accumulate))
             self._log(summary.describe_shapes([schedule], collator) if collator.cuts or collator.height else ())
         return rank, schedule
-
-    def _sampler(self, split: str) -> Sampler:
-        sampler = self.train_sampler() if split == "train" else self.eval_sampler or self.train_sampler()
-        if split != "predict" or (not sampler.packs and (self.eval_sampler or self.row_ids or not sampler.shuffle)):
-            return sampler
-        # Predictions can be matched to their rows only by their order.
-        batch_size = getattr(sampler, "batch_size", None)
-        max_tokens = getattr(sampler, "max_tokens", None)
-        return RandomSampler(batch_size, shuffle=False) if batch_size else SourceOrderSampler(max_tokens)
-
-    def _collator(self, split: str) -> Collator:
-        sampler = self._sampler(split)
-        collator = self.make_prompt_collator() if split == "predict" else None
-        collator = collator or self._choose_collator(sampler, strict=split == "train")
-        # A tokenizer's own limit can be far too wide to pad every batch to.
-        longest = max([_FIXED_WIDTH, *(int(found.lengths.max()) for found in self.splits.values())])
-        width = self.max_length or min(self.length_limit or longest, longest)
-        return collator.bound(Setting(self.engine.tokenizer, self.engine.pad_id, self.length_limit, sampler, width))
-
-    def _choose_collator(self, sampler: Sampler, strict: bool) -> Collator:
-        given = self.collator
-        if given is not None and not isinstance(given, Collator):
-            if not callable(given) or isinstance(given, type):
-                raise DataError(f"collator is {excerpt(given)}; expected a Collator object or a function.")
-            return FunctionCollator(given)
-        if given is not None:
-            if given.causal_only and not self.causal:
-                raise DataError(
-                    f"{type(given).__name__} is for next-token labels, which {type(self).__name__} does not have. "
-                    "Leave collator unset."
-                )
-            given.check(sampler)
-        if given is not None and sampler.packs and not given.packs:
-            if strict:
-                raise DataError(
-                    f"{type(sampler).__name__} lays examples end to end, which {type(given).__name__} does not. "
-                    "Leave collator unset, or use PackingCollator."
-                )
-            given = None
-        return given or self.make_collator(sampler)
 
     def _log(self, lines: Iterable[str]) -> None:
         for line in lines:
