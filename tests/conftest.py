@@ -29,5 +29,5 @@ def gpt2():
 def log(monkeypatch):
     """The lines that DataModules log."""
     lines = []
-    monkeypatch.setattr("litfeed.datamodules.base.rank_zero_info", lines.append)
+    monkeypatch.setattr("litfeed.datamodules.base.datamodule.rank_zero_info", lines.append)
     return lines

@@ -4,7 +4,7 @@ import torch
 from litfeed import DataError, InstructionDataModule
 from litfeed.batches import gather_batch, microbatches, rank_slice
 from tests.helpers import instruction_rows, tiny_model, tiny_tokenizer
-from tests.ranks import on_ranks
+from tests.ranks import in_process_group
 
 
 def test_rank_slices_tile_the_head_of_a_split():
@@ -64,7 +64,7 @@ def test_gather_batch_on_two_ranks_of_uneven_shape():
             gather_batch({f"key{rank}": ids})
         return {key: (v.dtype, v.tolist()) if torch.is_tensor(v) else v for key, v in gathered.items()}
 
-    assert on_ranks(gather) == 2 * [
+    assert in_process_group(gather) == 2 * [
         {
             "ids": (torch.int64, [[1, 2, 3], [0, 0, 4], [0, 0, 5]]),
             "labels": (torch.int16, [[1, 2, 3], [4, -100, -100], [5, -100, -100]]),

@@ -3,6 +3,7 @@
 import datetime
 import json
 import re
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -93,7 +94,7 @@ def check_rules(tokenizer, messages, tools, examples):
         if prompt.rstrip().endswith("<think>"):
             assert answer.count("</think>") == 1 and "<think>" not in answer
             assert not messages[index]["content"] or answer.index("</think>") < answer.index(messages[index]["content"])
-    for example, following in zip(examples, examples[1:], strict=False):  # rule 3: never parted without need
+    for example, following in pairwise(examples):  # rule 3: never parted without need
         assert next(trained_runs([following]))[0][: len(example["input_ids"])] != example["input_ids"]
 
 

@@ -185,6 +185,12 @@ def test_a_template_comes_from_a_file_and_stays_in_its_sandbox(gpt2, tmp_path):
                 template.render(chat("a"), None, False)
 
 
+def test_a_prompt_that_is_too_long_to_predict_from_is_dropped_and_counted(smol, log):
+    data = ChatDataModule([{"messages": TWO_TURNS}, {"messages": TWO_TURNS[:2]}], smol, max_length=40)
+    assert data.split("predict").rows.tolist() == [1]
+    assert "litfeed: rows dropped: 1 (longer than max_length=40)" in log
+
+
 def test_predictions_start_from_left_padded_prompts_in_source_order(smol):
     chats = [TWO_TURNS[:1], TWO_TURNS, TWO_TURNS[:2]]
     (batch,) = ChatDataModule([{"messages": messages} for messages in chats], smol).loader("predict")

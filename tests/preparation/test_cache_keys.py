@@ -121,7 +121,7 @@ def test_fingerprints_follow_closures_partials_and_objects():
 
 
 def test_a_fingerprint_is_the_same_in_every_process():
-    code = "from litfeed.fingerprint import fingerprint; S = {'a', 'b', 'c'}; print(fingerprint(lambda r: r in {'x', 'y'} | S))"
+    code = "from litfeed.fingerprint import *; S = set('abc'); print(fingerprint(lambda r: r in {'x', 'y'} | S))"
     runs = [subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": s}) for s in "12"]
     assert runs[0] == runs[1]
 
