@@ -78,7 +78,11 @@ class PaddingCollator(Collator):
         longest = int((lengths := column.lengths).max())
         if not name.endswith(("input_ids", "labels")) or column.values.dtype.kind == "f":
             return np.arange(longest) < lengths[:, None]
-        return np.arange(self.width(longest))[:: 1 if self.side == "right" else -1] < lengths[:, None]
+        if len(column.values) == len(lengths) * (width := self.width(longest)):  # text windows, as a rule
+            return np.ones((len(lengths), width), bool)
+        return (
+            np.arange(width, dtype=np.int32)[:: 1 if self.side == "right" else -1] < lengths.astype(np.int32)[:, None]
+        )
 
     def width(self, longest: int) -> int:
         if self.length is not None and longest > self.length:

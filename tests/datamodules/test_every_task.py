@@ -48,7 +48,8 @@ def test_fit_resume_validate_test_and_predict(path, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["litfeed"])
     sizes = NARROW_VISION if path.stem == "vision_chat" else NARROW
     arguments = [f"--config={path}", "--model.pretrained=false", f"--model.config={sizes}"]
-    cli = CLI(args=[*arguments, "--data.val_size=1", "--data.test_size=1"], run=False)
+    held = 2 if path.stem == "calibration" else 1  # it has no fillers, so each rank needs an example
+    cli = CLI(args=[*arguments, f"--data.val_size={held}", f"--data.test_size={held}"], run=False)
     model, data = cli.model, cli.datamodule
     model.max_new_tokens = 2
 
@@ -68,4 +69,4 @@ def test_fit_resume_validate_test_and_predict(path, tmp_path, monkeypatch):
     (ours, metrics, predicted), (theirs, other_metrics, other_predicted) = on_ranks(run)
     assert ours != theirs
     assert metrics == other_metrics and all(found and all(map(math.isfinite, found.values())) for found in metrics)
-    assert sorted(predicted + other_predicted) == data.split("predict").rows.tolist()
+    assert sorted(predicted + other_predicted) == sorted(data.split("predict").rows.tolist())

@@ -1,0 +1,126 @@
+"""Real tokens a second in `Trainer.fit`, and validation loss at equal tokens and steps, by sampler."""
+
+import argparse
+import statistics
+import tempfile
+import time
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from lightning.pytorch import Callback, Trainer, seed_everything
+from transformers.trainer_pt_utils import LengthGroupedSampler
+
+from benchmarks.batching import long_tailed
+from benchmarks.harness import TOKENIZER, print_table
+from litfeed import ChatDataModule, Source, TextDataModule
+from litfeed.models import CausalLM
+from litfeed.ragged import Array
+from litfeed.samplers import PackingSampler, RandomSampler, Sampler, TokenBudgetSampler
+
+BATCH_SIZE, VOCABULARY = 8, 2048
+
+
+class AsTransformers(Sampler):
+    """Its random or `group_by_length` order, as it comes."""
+
+    def __init__(self, grouped: bool) -> None:
+        super().__init__(shuffle=False)
+        self.grouped = grouped
+
+    def batches(self, lengths: Array, rng: np.random.Generator) -> list[Any]:
+        generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
+        grouped = LengthGroupedSampler(BATCH_SIZE, lengths=lengths.tolist(), generator=generator)
+        order = list(grouped) if self.grouped else torch.randperm(len(lengths), generator=generator).tolist()
+        return [order[start : start + BATCH_SIZE] for start in range(0, len(order), BATCH_SIZE)]
+
+
+class Stopwatch(Callback):
+    def on_train_start(self, *_: Any) -> None:
+        self.started = time.perf_counter()
+
+    def on_train_end(self, *_: Any) -> None:
+        self.seconds = time.perf_counter() - self.started
+
+
+def small_tokenizer(chat: str, cache: str) -> Any:
+    """SmolLM2's, retrained to a small vocabulary, so that a small model is not all output layer."""
+    data = ChatDataModule(Source(chat, limit=3000), TOKENIZER, cache_dir=cache)
+    texts = data.engine.tokenizer.batch_decode(list(data.dataset("train")["input_ids"]))
+    return data.engine.tokenizer.train_new_from_iterator(texts, VOCABULARY, show_progress=False)
+
+
+def fit(data: Any, seed: int = 0) -> tuple[float, Trainer, CausalLM]:
+    seed_everything(seed, verbose=False)
+    sizes = {"hidden_size": 64, "intermediate_size": 192, "num_hidden_layers": 2, "num_attention_heads": 2}
+    llama = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=VOCABULARY, **sizes))
+    model, watch = CausalLM(llama, learning_rate=3e-3, warmup_steps=20), Stopwatch()
+    quiet: Any = {
+        "logger": False,
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
+    trainer = Trainer(max_epochs=1, callbacks=[watch], num_sanity_val_steps=0, gradient_clip_val=1.0, **quiet)
+    trainer.fit(model, data)
+    return int(data.split("train").lengths.sum()) / watch.seconds, trainer, model
+
+
+def budget_for_steps(lengths: Array, steps: int) -> int:
+    return next(
+        budget for budget in range(int(lengths.max()), 2**16, 8) if TokenBudgetSampler(budget).count(lengths) <= steps
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("chat", help="a file of chats")
+    parser.add_argument("--rows", type=int, default=1200, help="to time")
+    parser.add_argument("--loss-rows", type=int, default=4000, help="to compare losses on")
+    parser.add_argument("--only", choices=["speed", "loss"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as cache:
+        common = {"tokenizer": small_tokenizer(options.chat, cache), "cache_dir": cache, "max_length": 2048}
+        rng = np.random.default_rng(0)
+        tail = [{"input_ids": rng.integers(VOCABULARY, size=length).tolist()} for length in long_tailed(options.rows)]
+        tasks = {
+            "chats": lambda **more: ChatDataModule(Source(options.chat, limit=options.rows), **common, **more),
+            "long tail": lambda **more: TextDataModule(tail, **common, **more),
+        }
+        samplers = AsTransformers(False), AsTransformers(True), TokenBudgetSampler(), PackingSampler(2048)
+
+        def speeds(name: str) -> list[str]:
+            random, grouped, *ours = (fit(tasks[name](sampler=sampler))[0] for sampler in samplers)
+            ratios = [f"{speed:,.0f} ({speed / random:.2f}x, {speed / grouped:.2f}x)" for speed in ours]
+            return [name, f"{random:,.0f}", f"{grouped:,.0f}", *ratios]
+
+        header = ["Real tokens/s", "random", "`group_by_length`", "`TokenBudgetSampler`", "`PackingSampler`"]
+        if options.only != "loss":
+            print_table(header, map(speeds, tasks))
+
+        def chats(**more: Any) -> ChatDataModule:
+            return ChatDataModule(Source(options.chat, limit=options.loss_rows), val_size=300, **common, **more)
+
+        def losses(name: str, sampler: Sampler, **more: Any) -> list[Any]:
+            runs = [
+                fit(chats(sampler=sampler, eval_sampler=TokenBudgetSampler(), seed=s, **more), s)[1] for s in range(3)
+            ]
+            found = [float(run.callback_metrics["val_loss"]) for run in runs]
+            return [
+                name,
+                runs[0].global_step,
+                ", ".join(f"{loss:.3f}" for loss in found),
+                f"{statistics.mean(found):.3f}",
+            ]
+
+        lengths = chats().split("train").lengths
+        budget = budget_for_steps(lengths, RandomSampler(BATCH_SIZE).count(lengths))
+        rivals = {"random": AsTransformers(False), f"`TokenBudgetSampler({budget})`": TokenBudgetSampler(budget)}
+        rows = (losses(name, sampler, num_items_in_batch=name != "random") for name, sampler in rivals.items())
+        if options.only != "speed":
+            print_table(["Validation loss", "Steps", "Three seeds", "Mean"], rows)
+
+
+if __name__ == "__main__":
+    main()
