@@ -78,6 +78,7 @@ def main() -> None:
     parser.add_argument("chat", help="a file of chats")
     parser.add_argument("--rows", type=int, default=1200, help="to time")
     parser.add_argument("--loss-rows", type=int, default=4000, help="to compare losses on")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--only", choices=["speed", "loss"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
@@ -104,7 +105,8 @@ def main() -> None:
 
         def losses(name: str, sampler: Sampler, **more: Any) -> list[Any]:
             runs = [
-                fit(chats(sampler=sampler, eval_sampler=TokenBudgetSampler(), seed=s, **more), s)[1] for s in range(3)
+                fit(chats(sampler=sampler, eval_sampler=TokenBudgetSampler(), seed=s, **more), s)[1]
+                for s in options.seeds
             ]
             found = [float(run.callback_metrics["val_loss"]) for run in runs]
             return [
@@ -119,7 +121,7 @@ def main() -> None:
         rivals = {"random": AsTransformers(False), f"`TokenBudgetSampler({budget})`": TokenBudgetSampler(budget)}
         rows = (losses(name, sampler, num_items_in_batch=name != "random") for name, sampler in rivals.items())
         if options.only != "speed":
-            print_table(["Validation loss", "Steps", "Three seeds", "Mean"], rows)
+            print_table(["Validation loss", "Steps", "By seed", "Mean"], rows)
 
 
 if __name__ == "__main__":

@@ -15,8 +15,6 @@ data:
     val_size: 4
 trainer:
   max_steps: 12
-  val_check_interval: 4
-  check_val_every_n_epoch: null
   log_every_n_steps: 1
   callbacks:
     - class_path: litfeed.callbacks.PrintMetrics

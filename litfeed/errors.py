@@ -1,6 +1,7 @@
 """The one error that bad data or settings raise."""
 
 import re
+from numbers import Integral
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -31,5 +32,5 @@ def check_choice(option: str, value: object, *choices: object) -> None:
 
 def check_count(option: str, value: object, least: int = 1) -> None:
     """Refuse anything but None or a whole number from `least` up."""
-    if value is not None and (isinstance(value, bool) or not isinstance(value, int) or value < least):
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least):
         raise DataError(f"{option} is {excerpt(value)}; expected a whole number of at least {least}.")

@@ -1,5 +1,6 @@
 """The identity of users' code and settings, the same in every process, for cache keys."""
 
+import contextlib
 import dis
 import functools
 import inspect
@@ -49,8 +50,8 @@ class _Describer:
         if isinstance(value, re.Pattern):
             return [value.pattern, value.flags]
         if id(value) in self.seen:
-            return "seen"
-        self.seen[id(value)] = value  # held, so that no later value takes its id
+            return ["seen", self.seen[id(value)][0]]
+        self.seen[id(value)] = len(self.seen), value  # held, so that no later value takes its id
         return self._describe_object(value)
 
     def _describe_object(self, value: Any) -> Any:
@@ -85,9 +86,13 @@ class _Describer:
         names = sorted(set(_names(function.__code__, "LOAD_GLOBAL", "LOAD_NAME")))
         used = [function.__globals__[name] for name in names if name in function.__globals__]
         used += [cell.cell_contents for cell in function.__closure__ or ()]
-        attributes = sorted(set(_names(function.__code__, "LOAD_ATTR", "LOAD_METHOD")))
-        modules = [module for module in used if isinstance(module, ModuleType) and self._is_users(module)]
-        used += [vars(module)[name] for module in modules for name in attributes if name in vars(module)]
+        used += [*_imported(function), getattr(function, "registry", None)]  # the overloads of a singledispatch
+        attributes = sorted(set(_names(function.__code__, "LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")))
+        visited = set()
+        for module in used:  # it grows, so that `package.module.helper` is followed to the end
+            if isinstance(module, ModuleType) and module not in visited and self._is_users(module):
+                visited.add(module)
+                used += [vars(module)[name] for name in attributes if name in vars(module)]
         return self.describe((function.__code__, function.__defaults__, function.__kwdefaults__, tuple(used)))
 
     def _state(self, value: Any) -> Any:
@@ -95,9 +100,11 @@ class _Describer:
             return vars(value)
         if hasattr(value, "backend_tokenizer"):  # its other state changes as it is used
             return [sorted(value.get_vocab().items()), value.chat_template]
+        if _package(type(value)) == "torch" and hasattr(value, "tolist"):  # a tensor pickles with its address
+            return value.detach().cpu().double().numpy().tobytes()
         try:
             reduced = value.__reduce_ex__(2)
-        except TypeError:  # locks, open files: nothing about them is a setting
+        except (TypeError, RuntimeError):  # locks, open files: nothing about them is a setting
             return None
         return reduced if isinstance(reduced, str) else [*reduced[1:3], *(list(more or ()) for more in reduced[3:5])]
 
@@ -107,6 +114,18 @@ class _Describer:
             return False
         file = getattr(sys.modules.get(package), "__file__", None) or ""
         return package in (self.home, "__main__") or not file.startswith(_LIBRARY_FOLDERS)
+
+
+def _imported(function: FunctionType) -> list[ModuleType]:
+    """The modules that a function imports in its body, imported now as it would."""
+    modules = []
+    members = sorted(set(_names(function.__code__, "IMPORT_FROM")))
+    for name in sorted(set(_names(function.__code__, "IMPORT_NAME"))):
+        for level in range(3):  # absolute, or from . and from ..
+            with contextlib.suppress(ImportError, KeyError, ValueError):
+                modules.append(__import__(name, function.__globals__, None, members or ["__name__"], level))
+                break
+    return modules
 
 
 def _names(code: CodeType, *operations: str) -> Iterator[str]:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from litfeed.chat.grammar import alternatives
 from litfeed.chat.messages import Chat
+from litfeed.preparation.encoder import pack
 from litfeed.ragged import Ragged
 from litfeed.tokenization import Engine
 
@@ -27,10 +27,9 @@ class Literals:
         self._anywhere = re.compile(alternatives(self._tokens))
         self._in_answers = re.compile(alternatives({_ESCAPE, *delimiters} & self._codes.keys()))
         self._in_bytes = re.compile(alternatives(self._tokens[1:]).encode())
-        self._pack = msgspec.msgpack.Encoder(enc_hook=str).encode
 
     def hide(self, chat: Chat) -> Chat:
-        packed = self._pack(chat)  # one search of all its texts
+        packed = pack(chat)  # one search of all its texts
         if not self._in_bytes.search(packed) and _ESCAPE.encode() not in packed:
             return chat
         patterns = {"assistant": self._in_answers}

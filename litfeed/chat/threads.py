@@ -1,6 +1,7 @@
 """A chat as threads: runs of turns in which each context begins with all the text so far."""
 
-from itertools import pairwise
+import re
+from itertools import accumulate, pairwise
 from typing import Any
 
 from litfeed.chat.grammar import Grammar
@@ -24,6 +25,7 @@ class Threads:
     def __init__(self, grammar: Grammar) -> None:
         self.grammar = grammar
         self.turns = Turns(grammar)
+        self._shown: set[tuple[str, bool]] = set()
 
     def exact(self, chat: Chat, answers: list[int]) -> list[Thread]:
         """The threads that train the messages at the positions `answers`."""
@@ -70,12 +72,16 @@ class Threads:
     def _check_history(self, history: list[Message], start: int, tools: Any, context: str) -> None:
         for index in range(start, len(history)):
             message = history[index]
-            content = message["content"]
-            if message["role"] == "assistant" or type(content) is not str or context.rfind(content.strip()) >= 0:
+            content, kind = message["content"], (message["role"], index == 0)
+            if kind[0] == "assistant" or type(content) is not str:
+                continue
+            # The words may also stand in another message, so the first of each kind is checked by a render.
+            if kind in self._shown and context.rfind(content.strip()) >= 0:
                 continue
             probed = [*history[:index], marked(message), *history[index + 1 :]]
             if MARK not in self.grammar.render(probed, tools, True):
                 raise left_out(index, message)
+            self._shown.add(kind)
 
     def _by_windows(self, chat: Chat, answers: list[int]) -> Thread | None:
         """For a template that simply grows, in linear time; None for any other.
@@ -104,22 +110,27 @@ class Threads:
         return threads[0] if text_of(threads[0]) == "".join(whole) else None
 
     def _anchors(self, history: list[Message], tools: Any, context: str) -> dict[int, int]:
-        """Where in `context` each message that is not the assistant's ends."""
-        others = [index for index, message in enumerate(history) if message["role"] not in ("assistant", "system")]
-        probed = [message if message["role"] in ("assistant", "system") else marked(message) for message in history]
-        pieces = self.grammar.render(probed, tools, True).split(MARK)
-        if "".join(pieces) != context or len(pieces) != len(others) + 1:
+        """Where in `context` each message ends that is neither the assistant's nor the opening system message."""
+        probed = [
+            message
+            if message["role"] == "assistant" or (message["role"], index) == ("system", 0)
+            else marked(message, f"{MARK}{index}x")
+            for index, message in enumerate(history)
+        ]
+        pieces = re.split(rf"{MARK}(\d+)x", self.grammar.render(probed, tools, True))
+        if "".join(pieces[::2]) != context:
             raise DataError('the template rewrites this chat too far for its turns to be found; set history="exact".')
-        ends, position = {}, 0
-        for index, piece in zip(others, pieces, strict=False):
-            ends[index] = position = position + len(piece)
-        return ends
+        return dict(zip(map(int, pieces[1::2]), accumulate(map(len, pieces[::2])), strict=False))
 
     def _locate(self, chat: Chat, index: int, answer: str, context: str, anchors: dict[int, int]) -> tuple[int, int]:
         """An earlier turn lies after its generation prompt, and through the last stop token before the next message."""
         grammar, history = self.grammar, chat.messages[:index]
-        start = max((end for other, end in anchors.items() if other < index), default=0)
-        limit = min((end for other, end in anchors.items() if other > index), default=len(context))
+        # A template may move a system message, so only those between the same neighbours count.
+        start = max(
+            (end for other, end in anchors.items() if other < index and history[other]["role"] != "system"), default=0
+        )
+        limit = min((end for other, end in anchors.items() if other > index and end > start), default=len(context))
+        start = anchors[index - 1] if start < anchors.get(index - 1, 0) < limit else start
         if (exact := context.find(answer, start, limit)) >= 0 and index - 1 not in anchors:
             return exact, exact + len(answer)
         tail = grammar.render([*history[:-1], marked(history[-1])], chat.tools, True).rpartition(MARK)[2]
@@ -127,5 +138,6 @@ class Threads:
         if context.startswith(answer, start):
             return start, start + len(answer)
         stops = [*grammar.history_stops, *grammar.marker.findall(answer)[-1:]] or [grammar.closing]
+        stops += grammar.framing if grammar.stop else ()  # where the next turn's token is the stop, any role's may be
         found = [at + len(stop) for stop in stops if (at := context.rfind(stop, start, limit)) >= 0]
         return start, max(found, default=start)

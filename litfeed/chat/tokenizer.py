@@ -7,11 +7,10 @@ import numpy as np
 
 from litfeed.chat.grammar import Grammar
 from litfeed.chat.literals import Literals
-from litfeed.chat.messages import Chat, Message, without_reasoning
+from litfeed.chat.messages import Chat, Message
 from litfeed.chat.options import ChatOptions
 from litfeed.chat.template import Template
 from litfeed.chat.threads import Thread, Threads, text_of
-from litfeed.chat.turns import INLINE_REASONING
 from litfeed.errors import DataError
 from litfeed.examples import CUTS, ROW, TRAINED, Examples
 from litfeed.preparation import Drop, Notes
@@ -56,9 +55,20 @@ class ChatTokenizer:
             rows += [index] * len(made)
             if chat.messages[-1]["role"] != "assistant":
                 notes.cut(index, "messages after the last answer")
+            if self._is_single and len(answers) > 1 and not self._trains_all_of(chat, answers, made[0]):
+                notes.cut(index, "one example a chat loses text that the template strips from earlier turns")
             if chat.tools and not self.with_tools.grammar.shows_tools:
                 notes.remark(index, "the template does not show the model its tools")
         return self.encode_threads(threads, np.array(rows, np.int64))
+
+    def _trains_all_of(self, chat: Chat, answers: list[int], thread: Thread) -> bool:
+        trained = text_of(thread) if self.options.train_on == "all" else "".join(answer for _, answer in thread)
+        trained = self.literals.reveal(trained.removesuffix(thread[-1][1]))
+        messages = [chat.messages[index] for index in answers[:-1]]
+        if self.options.reasoning == "drop":
+            messages = list(map(self.plain.turns.unreasoned, messages))
+        texts = [message.get(key) for message in messages for key in ("content", "reasoning_content")]
+        return all(text.strip() in trained for text in texts if isinstance(text, str))
 
     def encode_prompts(self, chats: Sequence[Chat], notes: Notes) -> Examples:
         """What a model is given to write each chat's last answer, or its next one."""
@@ -103,7 +113,7 @@ class ChatTokenizer:
                     "Set chat_template to one that can express them."
                 )
         if self.options.reasoning == "drop":
-            chat = Chat([_unreasoned(message) for message in chat.messages], chat.tools)
+            chat = Chat([threads.turns.unreasoned(message) for message in chat.messages], chat.tools)
         return threads, self.literals.hide(chat)
 
     def encode_threads(self, threads: list[Thread], rows: Array) -> Examples:
@@ -157,10 +167,3 @@ def _part(thread: Thread, grows: Array) -> list[Thread]:
         [(text_of(thread[:start]) + thread[start][0], thread[start][1]), *thread[start + 1 : stop]]
         for start, stop in pairwise(starts)
     ]
-
-
-def _unreasoned(message: Message) -> Message:
-    if message["role"] != "assistant":
-        return message
-    inline = isinstance(message["content"], str) and INLINE_REASONING.match(message["content"])
-    return without_reasoning(message) | ({"content": inline[2]} if inline else {})

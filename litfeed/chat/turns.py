@@ -17,13 +17,13 @@ _OPEN_BLOCK = re.compile(r"<([^<>/\s]*think[^<>\s]*)>(\s*)\Z")
 _EMPTY_BLOCK = re.compile(r"\A\s*(<think>\s*)?</think>\s*")
 
 
-def marked(message: Message) -> Message:
-    """The message with `MARK` after its last word, where trimming leaves it."""
+def marked(message: Message, mark: str = MARK) -> Message:
+    """The message with a mark after its last word, where trimming leaves it."""
     content = message["content"]
     if not isinstance(content, str):
-        return message | {"content": [*content, {"type": "text", "text": MARK}]}
+        return message | {"content": [*content, {"type": "text", "text": mark}]}
     words = content.rstrip()
-    return message | {"content": words + MARK + content[len(words) :]}
+    return message | {"content": words + mark + content[len(words) :]}
 
 
 class Turns:
@@ -48,6 +48,14 @@ class Turns:
             message = message | {"content": inline[2]}
         self.check_shown(history, message, tools, answer)
         return context, self._closed(context, answer) if self._prompt_opens_block else answer
+
+    def unreasoned(self, message: Message) -> Message:
+        """Where the prompt opens the block, data may hold only its closing tag. Elsewhere that tag is just text."""
+        content = message["content"]
+        if message["role"] == "assistant" and isinstance(content, str) and (inline := INLINE_REASONING.match(content)):
+            is_block = self._prompt_opens_block or content.lstrip().startswith("<think>")
+            message = message | {"content": inline[2] if is_block else content}
+        return without_reasoning(message)
 
     def check_shown(self, history: list[Message], message: Message, tools: Any, text: str) -> None:
         """Refuse a message whose content is not in `text`, unless the template has only respelt it."""

@@ -14,6 +14,8 @@ import litfeed.models  # noqa: F401 - a short class name resolves only once its 
 from litfeed.cli.config import instantiate, make_data
 from litfeed.cli.labels import SaveLabels, excuse_parameters, has_classes, pass_labels
 from litfeed.datamodules import DataModule
+from litfeed.errors import DataError
+from litfeed.sources.local import close_matches
 from litfeed.views.supervised import FIRST_WORD
 
 
@@ -91,6 +93,17 @@ class CLI(LightningCLI):
         if has_labels:
             self.datamodule = data
             self.trainer.callbacks.append(SaveLabels(data))  # type: ignore[attr-defined]
+
+    def before_instantiate_classes(self) -> None:
+        path = self.config.get(f"{self.subcommand}.ckpt_path")
+        if path in ("last", "best") and self.subcommand != "fit":  # Lightning would warn and go on with the base model
+            raise DataError(f'A new run has no "{path}" checkpoint. Give --ckpt_path the file that fit saved.')
+        if path and path not in ("last", "best", "hpc") and ":" not in str(path) and not Path(path).exists():
+            raise DataError(f"The checkpoint {path} does not exist. {close_matches(str(path))}".strip())
+
+    def after_fit(self) -> None:
+        if path := getattr(self.trainer.checkpoint_callback, "best_model_path", None):
+            rank_zero_info(f"litfeed: saved {path}")
 
     def before_predict(self) -> None:
         if isinstance(self.datamodule, DataModule):

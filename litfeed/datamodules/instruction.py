@@ -53,12 +53,11 @@ class InstructionEncoder(Encoder):
         if "prompt" not in row and isinstance(input_, str):  # input and output alone
             prompt, input_ = input_, ""
         prompt = prompt if type(prompt) is str else text_field(row, "prompt")
-        input_ = "" if not input_ else text_field(row, "input")
+        input_ = "" if input_ is None or input_ == "" else text_field(row, "input")
         answer = text_field(row, "completion", "" if self.prompts_only else None)
         has_prompt, has_answer = prompt and not prompt.isspace(), self.prompts_only or (answer and not answer.isspace())
-        if not (
-            has_prompt or has_answer if self.train_on_prompt and not self.prompts_only else has_prompt and has_answer
-        ):
+        one_is_enough = self.train_on_prompt and not self.prompts_only
+        if not (has_prompt and has_answer) and not (one_is_enough and (has_prompt or has_answer)):
             raise Drop("empty answer" if has_prompt else "empty instruction")
         return Instruction(prompt, input_, answer, text_field(row, "system", ""), "instruction" in row)
 

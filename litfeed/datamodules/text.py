@@ -76,14 +76,16 @@ class TextEncoder(Encoder):
         return Examples({"input_ids": ids, ROW: rows, CONTINUES: continues})
 
     def _read_ids(self, row: Row) -> Row:
+        row = {name: _as_python(value) for name, value in row.items()}
         ids = row["input_ids"]
-        ids = ids.tolist() if hasattr(ids, "tolist") else ids
         if not isinstance(ids, list) or not set(map(type, ids)) <= {int}:
             raise DataError(f'"input_ids" is {excerpt(ids)}; expected a list of whole numbers.')
         if ids and not 0 <= min(ids) <= max(ids) < self.engine.size:
             raise DataError(f'"input_ids" holds ids outside the tokenizer\'s range of 0 to {self.engine.size - 1}.')
         numbers = {name: value for name, value in row.items() if _is_numeric(value)} | {"input_ids": ids}
         for name in ("labels", "attention_mask"):
+            if row.get(name) is not None and name not in numbers:
+                raise DataError(f'"{name}" is {excerpt(row[name])}; expected numbers.')
             if isinstance(numbers.get(name), list) and len(numbers[name]) != len(ids):
                 raise DataError(f'"{name}" has {len(numbers[name])} values, and "input_ids" {len(ids)}.')
         if not all(mask := numbers.pop("attention_mask", ())):  # the row was stored padded
@@ -93,6 +95,13 @@ class TextEncoder(Encoder):
         if not numbers["input_ids"]:
             raise Drop("empty text")
         return numbers
+
+
+def _as_python(value: Any) -> Any:
+    """An array, a tensor or a tuple as a list."""
+    if isinstance(value, tuple) or (isinstance(value, list) and value and hasattr(value[0], "tolist")):
+        return list(map(_as_python, value))
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _is_numeric(value: Any) -> bool:

@@ -68,12 +68,17 @@ class Loader:
         while True:
             for step, batch in enumerate(self.batches(number, start, len(self)), start + 1):
                 self._reached = number, step
+                if step == len(self):  # a caller that knows the length does not ask again
+                    self._finish(number)
                 yield batch
+            self._finish(number)
             number, start = number + 1, 0
-            if not self.pinned:
-                self.epoch, self.start_batch = number, start
             if not self.repeat:
                 return
+
+    def _finish(self, number: int) -> None:
+        if not self.pinned:
+            self.epoch, self.start_batch = number + 1, 0
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_workers"}

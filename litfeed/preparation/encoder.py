@@ -14,7 +14,17 @@ from litfeed.tokenization import Engine
 
 FILE = "__file__"
 
-pack = msgspec.msgpack.Encoder(enc_hook=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)).encode
+_PACKER = msgspec.msgpack.Encoder(
+    enc_hook=lambda value: value.tolist() if hasattr(value, "tolist") else str(value), order="sorted"
+)
+
+
+def pack(record: Any) -> bytes:
+    """A record's texts and numbers as bytes, whatever the order of its keys."""
+    try:
+        return _PACKER.encode(record)
+    except (OverflowError, TypeError):  # a number beyond 64 bits, or a key that is not text
+        return repr(record).encode()
 
 
 class Drop(Exception):

@@ -58,3 +58,9 @@ def test_hub_config_runs_on_a_local_file_of_its_schema(config):
     Path("local.yaml").write_text(yaml.safe_dump(settings))
     main(["validate", "--config", "local.yaml"])
     assert {int(layer["tokens"]) for layer in torch.load("activation_statistics.pt").values()} == {3 * 16}
+
+
+@pytest.mark.parametrize(("path", "message"), [("last", 'no "last" checkpoint'), ("nope.ckpt", "does not exist")])
+def test_a_checkpoint_that_is_not_there_is_an_error(path, message):
+    with pytest.raises(SystemExit, match=message):
+        main(["predict", "--config", str(ROOT / "configs/chat.yaml"), "--ckpt_path", path])

@@ -165,7 +165,7 @@ def test_a_bad_row_names_file_line_and_cause(row, cause, log):
 def test_a_system_message_that_the_template_ignores_is_an_error():
     tok = tiny_tokenizer(template=CHATML.replace("in messages", "in messages if m.role != 'system'"))
     with pytest.raises(DataError, match=r"leave out the content of message 1 \(system\)"):
-        encoded(chat("a", "b", system="Be brief."), tok)
+        encoded(chat("Be brief. Please.", "b", system="Be brief."), tok)
 
 
 def test_a_template_comes_from_a_file_and_stays_in_its_sandbox(gpt2, tmp_path):
@@ -197,3 +197,33 @@ def test_predictions_start_from_left_padded_prompts_in_source_order(smol):
     prompts = [TWO_TURNS[:1], TWO_TURNS[:3], TWO_TURNS[:1]]
     options = {"padding": True, "tokenizer_kwargs": {"padding_side": "left"}, "add_generation_prompt": True}
     assert {name: value.tolist() for name, value in batch.items()} == dict(smol.apply_chat_template(prompts, **options))
+
+
+def test_the_order_of_a_messages_keys_does_not_decide_its_split():
+    chats = [chat(f"question {n}", "yes") for n in range(30)]
+    turned = [[dict(reversed(message.items())) for message in messages] for messages in chats]
+    held = ChatDataModule([{"messages": m} for m in chats + turned], tiny_tokenizer(), val_size=0.3).split("val").rows
+    assert (held[: len(held) // 2] + 30).tolist() == held[len(held) // 2 :].tolist()
+
+
+def test_dropping_reasoning_keeps_an_answer_that_mentions_the_tag(smol):
+    messages = chat("a", "<think>hm</think> End with </think> here.", "b", "End with </think> here.")
+    assert trained(messages, smol, reasoning="drop") == ["End with </think> here.<|im_end|>"] * 2
+
+
+def test_single_history_leaves_a_later_system_message_untrained():
+    messages = [*TWO_TURNS[:2], {"role": "system", "content": "Be brief."}, *TWO_TURNS[2:]]
+    first, last = trained(messages, tokenizer_for(TEMPLATES["glm4moe"]), history="single")
+    assert "Paris" in first and "brief" not in first and "Lima" in last
+
+
+def test_reasoning_that_one_example_loses_is_counted(log):
+    messages = [m | {"reasoning_content": "Recall."} if m["role"] == "assistant" else m for m in TWO_TURNS]
+    encoded(messages, tokenizer_for(TEMPLATES["qwen3"]), train_on="all")
+    assert "rows cut: 1 (one example a chat loses text" in log[1]
+
+
+def test_a_tool_argument_may_be_a_huge_number():
+    call = {"function": {"name": "count", "arguments": json.dumps({"to": 2**70})}}
+    messages = [*chat("Count."), {"role": "assistant", "tool_calls": [call]}]
+    assert str(2**70) in trained(messages, tokenizer_for(TEMPLATES["qwen2_5"]))[0]

@@ -117,3 +117,13 @@ def test_a_file_as_people_save_it_gives_the_same_examples(name, text, tmp_path):
     (tmp_path / name).write_bytes(text.encode())
     tok = tiny_tokenizer()
     assert examples(InstructionDataModule(name, tok)) == examples(InstructionDataModule(ROWS, tok))
+
+
+def test_an_input_of_zero_is_an_input(gpt2):
+    assert "### Input:\n0\n" in shown(ALPACA | {"input": 0}, gpt2)[0]
+
+
+def test_prediction_takes_the_test_splits_rows_though_other_rows_have_prompts():
+    rows = [row | {"completion": row["completion"] * (n % 2)} for n, row in enumerate(instruction_rows(40))]
+    data = InstructionDataModule(rows, tiny_tokenizer(), test_size=6)
+    assert data.split("predict").rows.tolist() == data.split("test").rows.tolist()

@@ -1,7 +1,9 @@
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
 
 from litfeed import DataError, TextDataModule
 from tests.helpers import examples, sentence, tiny_tokenizer
@@ -96,3 +98,8 @@ def test_ready_ids_keep_their_numeric_columns():
 def test_errors(rows, message):
     with pytest.raises(DataError, match=message):
         TextDataModule(rows, tiny_tokenizer()).setup()
+
+
+def test_ready_columns_may_be_arrays_or_tensors():
+    row = {"input_ids": np.array([5, 6, 0]), "labels": torch.tensor([-100, 6, -100]), "attention_mask": (1, 1, 0)}
+    assert examples(TextDataModule([row], tiny_tokenizer())) == [{"input_ids": [5, 6], "labels": [-100, 6]}]

@@ -1,10 +1,12 @@
 import multiprocessing
 import sys
 
+import numpy as np
 import pytest
 import torch
 import yaml
 from lightning.pytorch.cli import LightningCLI
+from lightning.pytorch.tuner import Tuner
 
 from litfeed import DataError, InstructionDataModule
 from litfeed.samplers import RandomSampler, Sampler
@@ -139,6 +141,7 @@ def test_a_stock_cli_takes_a_users_sampler_and_collator_from_yaml(tmp_path, monk
     [
         ({"max_tokens": 9, "batch_size": 2}, "Set only one"),
         ({"val_size": 1.5}, "a count of rows, or a fraction"),
+        ({"seed": None}, "seed is"),
         ({"batch_size": 0}, "at least 1"),
         ({"overflow": "wrap"}, 'overflow is "wrap"'),
     ],
@@ -146,3 +149,21 @@ def test_a_stock_cli_takes_a_users_sampler_and_collator_from_yaml(tmp_path, monk
 def test_settings_that_cannot_work_are_refused_at_once(options, message):
     with pytest.raises(DataError, match=message):
         make_data(**options)
+
+
+def test_a_loader_given_to_the_trainer_directly_reshuffles():
+    trainer(max_epochs=2, limit_val_batches=0).fit(module := Stranger(), make_data().loader())
+    assert module.seen == row_ids(make_data().loader(epoch=0)) + row_ids(make_data().loader(epoch=1))
+
+
+def test_the_tuner_tries_the_batch_sizes_that_it_reports():
+    module, data = Stranger(), make_data(batch_size=2, val_size=8)
+    found = Tuner(trainer(max_epochs=1)).scale_batch_size(module, datamodule=data, max_trials=3, steps_per_trial=1)
+    assert {2, 4, 8} <= set(map(len, module.seen)) and data.batch_size == found
+
+
+def test_an_option_that_is_changed_later_takes_effect():
+    data = make_data(val_size=np.float64(0.25), seed=np.int64(1))
+    data.setup("fit")
+    data.source, data.val_size, data.train_on_prompt = ROWS[:3], 0, True
+    assert [example["labels"] == example["input_ids"] for example in examples(data)] == [True] * 3

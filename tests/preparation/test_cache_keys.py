@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from litfeed import ChatDataModule, DataError, InstructionDataModule, TextDataModule, digests
 from litfeed.fingerprint import fingerprint
@@ -116,7 +117,10 @@ def test_fingerprints_follow_closures_partials_and_objects():
     def closure(text):
         return lambda row: row + text
 
-    for make in (closure, Suffix, lambda text: functools.partial(closure, text), lambda text: text.format):
+    def tensor(text):
+        return closure(torch.tensor([ord(text)]))
+
+    for make in (closure, Suffix, lambda text: functools.partial(closure, text), lambda text: text.format, tensor):
         assert fingerprint(make("a")) == fingerprint(make("a")) != fingerprint(make("b"))
 
 
@@ -140,3 +144,33 @@ def test_a_column_that_turns_fractional_in_a_later_shard_keeps_its_values():
     rows = [{"input_ids": [1] * 3000, "score": 1}] * 200 + [{"input_ids": [2], "score": 0.5}]
     data = TextDataModule(write_jsonl("ids.jsonl", rows), tiny_tokenizer(), max_length=3000)
     assert [example["score"] for example in examples(data)] == [1] * 200 + [0.5]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def transform(row):\n    from own.helpers import tidy\n    return tidy(row)",
+        "import own.helpers\ndef transform(row): return own.helpers.tidy(row)",
+        "from own.helpers import TABLE\ndef transform(row): return TABLE['c'](row)",
+        "from own.helpers import overloaded\ndef transform(row): return overloaded(row)",
+    ],
+)
+def test_a_fingerprint_follows_helpers_however_they_are_reached(code, tmp_path, monkeypatch):
+    helpers = """
+import functools
+def upper(text): return text.upper()
+def lower(text): return text.lower()
+def tidy(text): return CHOICE(text)
+TABLE = {"a": upper, "b": lower, "c": CHOICE}
+overloaded = functools.singledispatch(lambda value: value)
+overloaded.register(str, CHOICE)
+"""
+    (tmp_path / "own").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    found = []
+    for choice in ("upper", "upper", "lower"):
+        (tmp_path / "own" / "helpers.py").write_text(helpers.replace("CHOICE", choice))
+        found.append(fingerprint(compiled(code)))
+        del sys.modules["own"], sys.modules["own.helpers"]
+    assert found[0] == found[1] != found[2]

@@ -1,6 +1,7 @@
 """A DataModule's sources, the cache entries that they need, and the splits made of those."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ Open = Callable[[Entry], Store]
 
 _OPTION_OF = {"train": "source", "validation": "val_source", "test": "test_source", "predict": "predict_source"}
 _SIZE_OF = {"train": "train_size", "validation": "val_size", "test": "test_size"}
+_FOR_TEST_ROWS = "for test rows"
 _MOST_LOST = 0.05
 
 
@@ -64,25 +66,47 @@ class Catalog:
         for source_id, role in enumerate(self.roles):
             for split, own_split in self._wanted(source_id, role, predicting, refresh).items():
                 found.append((split, source_id, self._entry(source_id, own_split, predicting)))
+        if predicting and self._predicts_carved_rows:
+            found += [
+                (_FOR_TEST_ROWS, source_id, entry) for _, source_id, entry in self.entries(False, refresh=refresh)
+            ]
         return found
 
     def splits(self, open_entry: Open, predicting: bool) -> dict[str, Split]:
-        found: dict[str, list[Selection]] = {}
-        for split, source_id, entry in self.entries(predicting, refresh=False):
-            found.setdefault(split, []).append(self._selection(open_entry(entry), source_id, split))
         task = self.task
-        sizes = {split: getattr(task, option) for split, option in _SIZE_OF.items()}
-        if predicting:
-            sizes = {"test": task.test_size}
-        chosen = carve(found, sizes, task.make_splitter(), set(self.roles), task.window)
-        if predicting:
-            chosen = {"predict": found.get("predict") or chosen["test"] or chosen["train"] or chosen["validation"]}
+        chosen = {"predict": self._to_predict(open_entry)} if predicting else self._carved(open_entry)
         splits = {name: self._split(name, selections) for name, selections in chosen.items() if selections}
         if task.minitrain_size and "train" in splits:
             pool = [_without_dropped(view) for view in splits["train"].views]
             head = carve({"train": pool}, {"train": task.minitrain_size}, Splitter(0, False), set(), task.window)
             splits["minitrain"] = self._split("minitrain", head["train"])
         return splits
+
+    def _found(self, open_entry: Open, predicting: bool) -> dict[str, list[Selection]]:
+        found: dict[str, list[Selection]] = {}
+        for split, source_id, entry in self.entries(predicting, refresh=False):
+            if split != _FOR_TEST_ROWS:
+                found.setdefault(split, []).append(self._selection(open_entry(entry), source_id, split))
+        return found
+
+    def _carved(self, open_entry: Open) -> dict[str, list[Selection]]:
+        sizes = {split: getattr(self.task, option) for split, option in _SIZE_OF.items()}
+        return carve(
+            self._found(open_entry, False), sizes, self.task.make_splitter(), set(self.roles), self.task.window
+        )
+
+    def _to_predict(self, open_entry: Open) -> list[Selection]:
+        """Rows with no answer give prompts too, so the test split's rows are taken from the split itself."""
+        found = self._found(open_entry, True)
+        if not self._predicts_carved_rows:
+            return found.get("predict") or found.get("test") or found.get("train") or found["validation"]
+        prompts = {selection.source_id: selection for selection in (*found.get("train", ()), *found.get("test", ()))}
+        pairs = [(prompts[test.source_id], test) for test in self._carved(open_entry)["test"]]
+        return [replace(own.where(np.isin(own.rows, test.rows)), share=test.share) for own, test in pairs]
+
+    @property
+    def _predicts_carved_rows(self) -> bool:
+        return bool(self.task.test_size) and "predict" not in self.roles
 
     def mixture(self, train: Split) -> Mixture | None:
         if not any(self.weights):
@@ -171,18 +195,26 @@ class Catalog:
         if not len(split):
             noted = "; ".join(dict.fromkeys(note.cause for view in split.views for note in view.notes))
             cause = f"every example is longer than max_length={task.length_limit}" if lost else noted
-            cause = cause or "the sizes leave it no row"
             raise DataError(
-                f"The {name} split is empty: {cause}. Change max_length, or val_size and test_size; "
-                "on little data give them as counts, since a fraction may choose nothing."
+                f"The {name} split is empty: {cause}. Change max_length." if cause else self._no_rows(name, split)
             )
         share = lost / max(lost + int(split.targets.sum()), 1)
         if share > _MOST_LOST and task.max_length is None and task.overflow is None:
+            worst = max(split.views, key=lambda view: view.lost_targets)
+            first = next((f", first at {worst.store.place(rows[0])}" for rows in worst.notes.values() if len(rows)), "")
             raise DataError(
                 f"The tokenizer's limit of {task.length_limit} tokens would lose {share:.0%} of the trained tokens of "
-                f"the {name} split. Set max_length or overflow to say what you want."
+                f"the {name} split{first}. Set max_length or overflow to say what you want."
             )
         return split
+
+    def _no_rows(self, name: str, split: Split) -> str:
+        sizes = " and ".join(f"{option}={size}" for option in _SIZE_OF.values() if (size := getattr(self.task, option)))
+        rows = sum(view.store.row_count for view in split.views)
+        remedy = "Lower that, or use more data." if name == "train" else "On little data, give a count, not a fraction."
+        return (
+            f"The {name} split is empty: with {sizes or 'this subset'}, none of the {rows:,} rows falls to it. {remedy}"
+        )
 
 
 def _without_dropped(view: View) -> Selection:

@@ -27,6 +27,7 @@ from litfeed.store import Store
 from litfeed.views import Split
 
 _ALIASES = {"val": "validation", "valid": "validation", "validate": "validation"}
+_BATCHING_OPTIONS = ("batch_size", "max_tokens", "row_ids", "num_items_in_batch", "num_workers", "pin_memory")
 _REMEDIES = {
     "train": "Set source; to train on another split, name it with Source(..., split=...).",
     "validation": "Set val_size or val_source.",
@@ -46,13 +47,27 @@ class DataModule(Batching, LightningDataModule):
         self.check_options()
         check_choice("overflow", self.overflow, None, *self.overflows)
         self.check_batching()
-        self.catalog = self.make_catalog()
+        self.catalog  # noqa: B018 - sources that cannot work are refused at once
         self._rebuilt: set[str] = set()
         self._training: TrainerLoader | None = None
         self._loaders: list[Loader] = []
 
     def __str__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.catalog.sources))})"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Whatever was made from an option is forgotten when it changes, as under Lightning's Tuner."""
+        if name in self.__dataclass_fields__:
+            value = value.item() if isinstance(value, np.generic) else value
+            if "_loaders" in vars(self) and vars(self).get(name, value) is not value:
+                self._training = None
+                for made in () if name in _BATCHING_OPTIONS else ("catalog", "splits", "engine", "labels"):
+                    vars(self).pop(made, None)
+        super().__setattr__(name, value)
+
+    @functools.cached_property
+    def catalog(self) -> Catalog:
+        return self.make_catalog()
 
     def make_catalog(self) -> Catalog:
         return Catalog(self)

@@ -96,7 +96,7 @@ class Options:
         for name in ("max_length", "minitrain_size", "epoch_tokens", "max_tokens", "batch_size", "prepare_workers"):
             check_count(name, getattr(self, name))
         for name in ("max_bad_rows", "num_workers", "seed", "split_seed"):
-            check_count(name, getattr(self, name), least=0)
+            check_count(name, "unset" if getattr(self, name) is None else getattr(self, name), least=0)
         for name in ("val_size", "test_size", "train_size"):
             size = getattr(self, name)
             if (
@@ -116,7 +116,9 @@ class Options:
         check_choice("on_data_change", self.on_data_change, "error", "restart")
         given = [name for name in ("max_tokens", "batch_size", "sampler") if getattr(self, name) is not None]
         if len(given) > 1:
-            raise DataError(f"{' and '.join(given)} each say how batches are formed. Set only one of them.")
+            raise DataError(
+                f"{' and '.join(given)} each say how batches are formed. Set only one of them, and the other to null."
+            )
         for name in ("sampler", "eval_sampler"):
             if not isinstance(getattr(self, name), Sampler | None):
                 raise DataError(

@@ -24,6 +24,7 @@ class TrainerLoader:
 
     def __init__(self, loader: Loader, trainer: Trainer) -> None:
         self.loader, self.trainer = loader, trainer
+        loader.epoch = trainer.current_epoch
         self._epoch: int | None = None
         self._start = 0
 
