@@ -13,6 +13,7 @@ DEFAULT_BUDGET = 4096
 
 # A token costs 1 + length / this. Attention equals the rest of a layer at 12 times the hidden size.
 ATTENTION_SPAN = 24_576
+_STRATA = 8
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,10 @@ class Sampler:
             return Plan(batches, world_size)
         costs = self.costs(batches.with_values(lengths[batches.values]))
         dealt = (-costs).argsort(kind="stable") if self.shuffle else np.arange(len(batches))
-        order = rng.permutation(steps) if self.shuffle else np.arange(steps)
+        order = np.arange(steps)
+        if self.shuffle:
+            sizes = batches.lengths[dealt].reshape(steps, world_size).sum(axis=1)
+            order = _mixed(costs[dealt].reshape(steps, world_size).sum(axis=1) / np.maximum(sizes, 1), rng)
         if self.costliest_first:
             costliest = costs[dealt].argmax() // world_size
             order = np.concatenate([[costliest], order[order != costliest]])
@@ -104,6 +108,20 @@ class Sampler:
                 "length, so define count(lengths) to give the most batches that it can make."
             )
         return batches
+
+
+def _mixed(widths: Array, rng: np.random.Generator) -> Array:
+    """A random order in which every few steps hold short, middling and long examples alike.
+
+    A batch of one length is also much of one kind of text, and a run of like ones pulls the model its way.
+    """
+    count = len(widths)
+    shuffled = rng.permutation(count)
+    strata = np.array_split(shuffled[widths[shuffled].argsort(kind="stable")], min(_STRATA, count))
+    times = np.empty(count)
+    for steps in strata:
+        times[steps] = (rng.permutation(len(steps)) + rng.random(len(steps))) / len(steps)
+    return times.argsort(kind="stable")
 
 
 def _split(batches: Ragged, count: int) -> Ragged:

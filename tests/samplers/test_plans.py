@@ -105,3 +105,11 @@ def test_a_sampler_that_loses_an_example_is_refused():
 
     with pytest.raises(DataError, match="each of the 3 examples exactly once"):
         Lossy().plan(np.array([1, 2, 3]))
+
+
+def test_every_few_steps_hold_short_and_long_examples():
+    lengths = long_tailed(3000)
+    widths = np.array([lengths[batch].max() for batch in TokenBudgetSampler(BUDGET).plan(lengths).batches])
+    stretches = np.lib.stride_tricks.sliding_window_view(widths, 16)
+    assert (stretches.min(axis=1) < np.quantile(widths, 0.2)).all()
+    assert (stretches.max(axis=1) > np.quantile(widths, 0.8)).all()
