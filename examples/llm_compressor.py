@@ -1,6 +1,8 @@
 """Quantize a model to 4 bits with llm-compressor's GPTQ, calibrated by litfeed.
 
-pip install llmcompressor
+llm-compressor 0.15 holds transformers at 5.21, below what litfeed asks for, so install it second; pip then warns.
+
+pip install . && pip install llmcompressor
 python examples/llm_compressor.py --tiny
 """
 

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from litfeed.collators import Collator
 from litfeed.datamodules.base import DataModule
+from litfeed.datamodules.base.catalog import Catalog
 from litfeed.datamodules.editor import Edit, EditorDataModule, EditorEncoder, Limits
 from litfeed.datamodules.scone_states import DOMAINS, describe
 from litfeed.digests import digest
@@ -167,7 +168,11 @@ class SconeDataModule(EditorDataModule):
     def __post_init__(self) -> None:
         self.domains = [self.domains] if isinstance(self.domains, str) else self.domains
         super().__post_init__()
-        self.catalog.sources = [SconeSource(source, self.domains or []) for source in self.catalog.sources]
+
+    def make_catalog(self) -> Catalog:
+        catalog = super().make_catalog()
+        catalog.sources = [SconeSource(source, self.domains or []) for source in catalog.sources]
+        return catalog
 
     @property
     def causal(self) -> bool:  # type: ignore[override]

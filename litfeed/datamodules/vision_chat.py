@@ -113,7 +113,7 @@ class VisionChatDataModule(ChatOptions, DataModule):
     @cached_property
     def engine(self) -> Engine:
         if importlib.util.find_spec("PIL") is None:
-            raise DataError("VisionChatDataModule needs Pillow. Install it with: pip install 'litfeed[vision]'")
+            raise DataError('VisionChatDataModule needs Pillow. Install litfeed with its "vision" extra.')
         given = self.tokenizer
         if isinstance(given, str | os.PathLike):
             try:

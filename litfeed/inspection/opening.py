@@ -63,7 +63,8 @@ def open_leniently(data: DataModule) -> tuple[DataModule, list[DataError]]:
 def attempt(data: DataModule, changes: dict[str, Any]) -> DataModule | DataError:
     other = variant(data, **changes)
     try:
-        other.__post_init__()  # its own catalog and splits, and no Trainer
+        other.__post_init__()  # no Trainer
+        other.catalog, other.splits = other.make_catalog(), {}
         other.prepare_data()
         other.setup()
     except DataError as error:

@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -243,6 +244,11 @@ def test_the_cli_predicts_in_source_order_on_two_ranks_started_as_subprocesses()
     assert rows == sorted(batched, key=lambda row: row["row_id"])
 
 
+class Unhurried(Stranger):
+    def teardown(self, stage):
+        time.sleep(1)  # gloo aborts a process that exits while its threads still hold the last collective
+
+
 def test_spawned_ranks():
-    module = fit(make_data(), devices=2, strategy="ddp_spawn")
+    module = fit(make_data(), module=Unhurried(), devices=2, strategy="ddp_spawn")
     torch.testing.assert_close(weights(module), on_ranks(lambda _: weights(fit(make_data(), **DDP)))[0])
