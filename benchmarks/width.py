@@ -58,6 +58,10 @@ def counterfact(prompt: str, answer: str) -> Row:
     return {"requested_rewrite": rewrite, "generation_continuations": [prompt[:200], answer[:200]]}
 
 
+def tag(word: str) -> str:
+    return "B-name" if word.istitle() else "O"
+
+
 TASKS: dict[str, Callable[[str, str], Row]] = {
     "Text": lambda prompt, answer: {"text": prompt + answer},
     "Instruction": lambda prompt, answer: {"prompt": prompt, "completion": answer},
@@ -65,7 +69,7 @@ TASKS: dict[str, Callable[[str, str], Row]] = {
     "Preference": lambda prompt, answer: {"prompt": prompt, "chosen": answer, "rejected": answer[::2]},
     "Calibration": lambda prompt, answer: {"text": prompt + answer},
     "Classification": lambda prompt, answer: {"text": prompt, "label": len(answer) % 5},
-    "TokenClassification": lambda prompt, _: {"tokens": prompt.split(), "tags": ["O"] * len(prompt.split())},
+    "TokenClassification": lambda prompt, _: {"tokens": prompt.split(), "tags": [tag(word) for word in prompt.split()]},
     "Seq2Seq": lambda prompt, answer: {"source": prompt, "target": answer},
     "Editor": lambda prompt, answer: {"editor": prompt, "target": answer},
     "WikipediaEditor": lambda prompt, answer: {"text": prompt + answer},
