@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array = NDArray[Any]
 
+# Below this mean length, one index a value is quicker than one slice a sequence.
+_SHORT = 32
+
 
 def offsets_of(lengths: ArrayLike) -> Array:
     lengths = np.asarray(lengths)
@@ -76,7 +79,10 @@ class Ragged:
         return self._between(np.minimum(first + start, stops), stops)
 
     def _between(self, starts: Array, stops: Array) -> Ragged:
-        return Ragged(join(self.values, slices(starts, stops)), offsets_of(stops - starts))
+        offsets = offsets_of(lengths := stops - starts)
+        if offsets[-1] < _SHORT * len(lengths):
+            return Ragged(self.values[np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)], offsets)
+        return Ragged(join(self.values, slices(starts, stops)), offsets)
 
     def replace(self, indices: Array, others: Ragged) -> Ragged:
         order = np.arange(len(self))

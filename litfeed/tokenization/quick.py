@@ -49,9 +49,7 @@ def encode_distinct(encode: Encode, words: list[str]) -> Ragged:
     """The ids of each word, with each distinct one encoded once."""
     numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
     ids, order = encode(list(numbers)), np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
-    # Words are so short that one index a token beats one slice a word.
-    offsets = offsets_of(lengths := ids.lengths[order])
-    return Ragged(ids.values[np.arange(offsets[-1]) + (ids.offsets[order] - offsets[:-1]).repeat(lengths)], offsets)
+    return ids.take(order)
 
 
 def _takes_words_alone(backend: tokenizers.Tokenizer) -> bool:
