@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, count, groupby, islice
+from itertools import chain
 
 from litfeed.errors import excerpt
 from litfeed.sources.file import File, oversized
@@ -13,9 +13,6 @@ _SETTING = re.compile(r"# (id |[\w.:-]+ ?=)")
 _TAGGED_HASH = re.compile(r"#( \S+)* (O|[BIESLU]-\S+|[^a-z\s]+) *")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+\t")
 _CONLLU_COLUMNS = 10
-_PLAIN_LINES = 1000
-
-Columns = list[list[str]]
 
 
 def read_conll(file: File, reading: Reading) -> Iterator[Rows]:
@@ -25,57 +22,22 @@ def read_conll(file: File, reading: Reading) -> Iterator[Rows]:
 
 def _rows(file: File) -> Iterator[tuple[int, Row | Fault, int]]:
     numbered = None
-    for line, size, columns in _sentences(file):
-        if isinstance(columns, Fault):
-            yield line, columns, size
+    for line, texts in _sentences(file):
+        if texts[0].count("\t") == _CONLLU_COLUMNS - 1:  # multi-word tokens and empty nodes have no tags of their own
+            texts = [text for text in texts if not _NOT_A_WORD.match(text)] or texts
+        cells = [text.rstrip("\t ").split("\t") if "\t" in text else _spaced(text) for text in texts]
+        size, width = sum(map(len, texts)) + len(texts), len(cells[0])
+        if len(set(map(len, cells))) > 1:
+            odd = next(text for text, found in zip(texts, cells, strict=True) if len(found) != width)
+            yield line, Fault(f"{excerpt(odd)} has other columns than the sentence's first, {excerpt(texts[0])}"), size
             continue
-        row: Row = dict(enumerate(columns))
-        width = len(columns)
+        row: Row = dict(enumerate(map(list, zip(*cells, strict=True))))
         if numbered is None:
-            numbered = width > 2 and any(row[0] == list(map(str, range(n, n + len(row[0])))) for n in (0, 1))
+            numbered = width > 2 and any(row[0] == list(map(str, range(n, n + len(cells)))) for n in (0, 1))
         row["words"] = row[min(int(numbered), width - 1)]
         if width > 1 + numbered:
             row["tags"] = row[3 if numbered and width == _CONLLU_COLUMNS else width - 1]
         yield line, row, size
-
-
-def _sentences(file: File) -> Iterator[tuple[int, int, Columns | Fault]]:
-    """Each sentence's first line, size and columns."""
-    line = 1
-    for is_text, lines in groupby(file.lines(), bool):
-        # Lines of spaces alone also part sentences, so a run without an empty line may be any length.
-        texts = list(islice(lines, _PLAIN_LINES))
-        joined = "\n".join(texts)
-        columns = _plain_columns(texts[0], joined) if is_text else []
-        if columns is not None and len(texts) < _PLAIN_LINES:
-            if columns:
-                yield line, len(joined) + 1, columns
-            line += len(texts)
-        else:
-            numbers = count(line)
-            for first, held in _held_lines(file, zip(chain(texts, lines), numbers, strict=False)):
-                yield first, sum(map(len, held)) + len(held), _columns(held)
-            line = next(numbers)
-
-
-def _plain_columns(first: str, joined: str) -> Columns | None:
-    """For the usual sentence, with one separator and no comment, without a step of Python for each word."""
-    width, separator = len(first.split()), "\t" if "\t" in first else " "
-    if first.startswith("#") or "-DOCSTART-" in joined or width == _CONLLU_COLUMNS or len(joined) > MAX_ROW_BYTES:
-        return None
-    cells = joined.split()
-    columns = [cells[column::width] for column in range(width)]
-    return columns if "\n".join(map(separator.join, zip(*columns, strict=False))) == joined else None
-
-
-def _columns(texts: list[str]) -> Columns | Fault:
-    if texts[0].count("\t") == _CONLLU_COLUMNS - 1:  # multi-word tokens and empty nodes have no tags of their own
-        texts = [text for text in texts if not _NOT_A_WORD.match(text)] or texts
-    cells = [text.rstrip("\t ").split("\t") if "\t" in text else _spaced(text) for text in texts]
-    for text, found in zip(texts, cells, strict=True):
-        if len(found) != len(cells[0]):
-            return Fault(f"{excerpt(text)} has other columns than the sentence's first, {excerpt(texts[0])}")
-    return list(map(list, zip(*cells, strict=True)))
 
 
 def _spaced(text: str) -> list[str]:
@@ -84,19 +46,18 @@ def _spaced(text: str) -> list[str]:
     return [cell for cell in cells if cell] if "" in cells else cells
 
 
-def _held_lines(file: File, lines: Iterator[tuple[str, int]]) -> Iterator[tuple[int, list[str]]]:
+def _sentences(file: File) -> Iterator[tuple[int, list[str]]]:
     held: list[str] = []
-    first = size = 0
-    for text, line in chain(lines, [("", 0)]):
+    size = 0
+    for line, text in enumerate(chain(file.lines(), [""]), 1):
         if not text or text.isspace() or text.startswith("-DOCSTART-"):
             if held:
-                yield first, held
+                yield line - len(held), held
                 held, size = [], 0
         elif held or not _is_comment(text):
-            first = first if held else line
             held.append(text)
             if (size := size + len(text)) > MAX_ROW_BYTES:
-                raise oversized(file.name, first)
+                raise oversized(file.name, line + 1 - len(held))
 
 
 def _is_comment(text: str) -> bool:
