@@ -1,6 +1,6 @@
 """Chats to examples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -72,14 +72,18 @@ class ChatTokenizer:
 
     def encode_prompts(self, chats: Sequence[Chat], notes: Notes) -> Examples:
         """What a model is given to write each chat's last answer, or its next one."""
-        prompts, rows = [], []
+        return self._encode_texts(chats, notes, self.prompt)
+
+    def _encode_texts(self, chats: Sequence[Chat], notes: Notes, render: Callable[[Chat], str]) -> Examples:
+        """One text a chat, with no labels."""
+        texts, rows = [], []
         for index, chat in enumerate(chats):
             try:
-                prompts.append(self.prompt(chat))
+                texts.append(render(chat))
                 rows.append(index)
             except (Drop, DataError) as error:
                 notes.reject(index, error)
-        return Examples({"input_ids": self.literals.encode(prompts), ROW: np.array(rows, np.int64)})
+        return Examples({"input_ids": self.literals.encode(texts), ROW: np.array(rows, np.int64)})
 
     def answers(self, messages: list[Message]) -> list[int]:
         """The positions of the messages that are trained."""

@@ -14,7 +14,7 @@ from litfeed.datamodules.instruction import Instruction, InstructionEncoder
 from litfeed.datamodules.text import TextEncoder
 from litfeed.errors import DataError
 from litfeed.examples import ROW, Examples
-from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.preparation import Encoder, Notes, text_field
 from litfeed.ragged import Array
 from litfeed.sources import Reading, Row
 from litfeed.views.calibration import DECODER_ONLY
@@ -26,14 +26,7 @@ class _WholeChats(ChatTokenizer):
     """With no labels to place, one render of a chat serves, unless the template leaves part of a finished chat out."""
 
     def encode(self, chats: Sequence[Chat], notes: Notes) -> Examples:
-        texts, rows = [], []
-        for index, chat in enumerate(chats):
-            try:
-                texts.append(self._text(chat))
-                rows.append(index)
-            except (Drop, DataError) as error:
-                notes.reject(index, error)
-        return Examples({"input_ids": self.literals.encode(texts), ROW: np.array(rows, np.int64)})
+        return self._encode_texts(chats, notes, self._text)
 
     def _text(self, chat: Chat) -> str:
         if not chat.messages or chat.messages[-1]["role"] != "assistant":
