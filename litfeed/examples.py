@@ -26,6 +26,8 @@ CUTS = "_cuts"
 """The lengths, ascending, to which an example may be cut and still end on a whole turn."""
 CONTINUES = "_continues"
 """Whether an example carries on the document of the one before it."""
+LABEL_WEIGHTS = "_label_weights"
+"""How far each of an example's classes applies. Empty unless its labels are soft."""
 
 
 class Examples:

@@ -5,16 +5,18 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from litfeed.chat.marks import HAS_SPANS, RESPONSE, Part, Parts, check_name, separate
-from litfeed.chat.messages import Message, read_messages
+from litfeed.chat.marks import HAS_SPANS, RESPONSE, Part, Parts, check_name, take_parts, with_parts_aside
+from litfeed.chat.messages import Message
+from litfeed.chat.reading import ChatReader
 from litfeed.chat.turns import INLINE_REASONING
 from litfeed.errors import DataError, check_choice, excerpt
+from litfeed.layouts.messages import CHAT_COLUMNS
+from litfeed.layouts.values import folded
 from litfeed.preparation import resolve
 from litfeed.sources import Row
 
 __all__ = ["AddSpan", "Chain", "ForceAnswer"]
 
-_CHAT_COLUMNS = ("messages", "conversations", "conversation")
 _TURNS = {"all": slice(None), "first": slice(1), "last": slice(-1, None)}
 
 Turns = Literal["all", "first", "last"]
@@ -33,14 +35,14 @@ class _SpanTransform:
         self.turns, self.column = turns, column
 
     def __call__(self, row: Row) -> Row:
-        column = self.column or next((name for name in row if str(name).strip().lower() in _CHAT_COLUMNS), None)
+        column = self.column or next((name for name in row if folded(name) in CHAT_COLUMNS), None)
         if column not in row:
             raise DataError(
                 f"{type(self).__name__} finds no chat in the columns {excerpt(list(row), 200)}. A transform runs "
                 'before `columns`, so give it column="<column>", or make the messages earlier in a Chain.'
             )
-        plain, parts = separate(row[column])
-        self.edit(messages := read_messages(plain), parts)
+        messages = ChatReader().messages(with_parts_aside(row[column]))
+        self.edit(messages, parts := take_parts(messages))
         for index, own in parts.items():
             content = [{"type": "text", "text": text, "span": name} for text, name in own]
             messages[index] = messages[index] | {"content": content}

@@ -1,18 +1,18 @@
 """Chats to trained tokens, through any chat template, with no knowledge of model families."""
 
-from litfeed.chat.messages import Chat, Message, read_chat, read_messages
+from litfeed.chat.messages import Chat, Message
 from litfeed.chat.options import ChatOptions, TemplateOptions
+from litfeed.chat.reading import ChatReader
 from litfeed.chat.threads import Exchange, Thread
 from litfeed.chat.tokenizer import ChatTokenizer
 
 __all__ = [
     "Chat",
     "ChatOptions",
+    "ChatReader",
     "ChatTokenizer",
     "Exchange",
     "Message",
     "TemplateOptions",
     "Thread",
-    "read_chat",
-    "read_messages",
 ]

@@ -1,38 +1,27 @@
 """A row's answers, each as a whole chat in which only the answer is trained."""
 
-import re
 from typing import Any
 
-from litfeed.chat.messages import Chat, Message, read_chat, read_messages
-from litfeed.errors import DataError
-from litfeed.preparation import Drop
-from litfeed.preparation.encoder import missing_field
+from litfeed.chat.messages import Chat, Message, is_blank
+from litfeed.chat.reading import ChatReader
+from litfeed.chat.rows import QUESTION_FIELDS, as_context, found_as, read_answer, read_history, read_prompt
+from litfeed.errors import DataError, excerpt
+from litfeed.layouts.missing import is_empty
+from litfeed.layouts.values import is_chat
+from litfeed.preparation import Drop, MissingField
+from litfeed.preparation.leftovers import repeats
 from litfeed.sources import Row
 
 SAME = "chosen and rejected are the same"
 
-_JSON_MESSAGES = re.compile(r'\s*\[\s*\{\s*"(role|content|from|value)"\s*:')
 
-
-def is_chat(value: Any) -> bool:
-    """A table holds messages as JSON text."""
-    return bool(_JSON_MESSAGES.match(value)) if isinstance(value, str) else isinstance(value, list | tuple | dict)
-
-
-def _messages(value: Any, role: str) -> list[Message]:
-    if not is_chat(value):
-        value = {"role": role, "content": value}
-    return read_messages([value] if isinstance(value, dict) else value)
-
-
-def read_alternatives(row: Row, answers: list[Any]) -> list[Chat]:
+def read_alternatives(reader: ChatReader, row: Row, answers: list[Any]) -> list[Chat]:
     """Each answer is a text, the messages that follow the row's prompt, or a conversation that holds its prompt."""
-    sides = [_messages(answer, "assistant") for answer in answers]
-    if not all(sides):
+    if any(map(is_empty, answers)):
         raise Drop("empty answer")
-    prompt = _prompt(row, answers, sides[0])
-    sides = [prompt + side for side in sides]
-    if len(sides) == 2 and sides[0] == sides[1]:
+    sides = [read_answer(reader, row, answer) for answer in answers]
+    prompt, sides = _with_prompt(reader, row, sides)
+    if len(sides) == 2 and _through_last_answer(sides[0]) == _through_last_answer(sides[1]):
         raise Drop(SAME)
     pairs = enumerate(zip(sides[0], sides[-1], strict=False))
     start = next((index for index, (ours, theirs) in pairs if ours != theirs), min(map(len, sides)) - 1)
@@ -42,26 +31,50 @@ def read_alternatives(row: Row, answers: list[Any]) -> list[Chat]:
         raise DataError(f"the answer would be message {start + 1}; expected a shared prompt, then the assistant.")
     if not all(any(m["content"].strip() or "tool_calls" in m for m in side[start:]) for side in sides):
         raise Drop("empty answer")
-    context = [m | {"weight": 0} if m["role"] == "assistant" else m for m in sides[0][:start]]
-    opening = read_chat(context, row.get("tools"), row.get("system"))
+    context = as_context(read_history(reader, row, sides[0][:start]) + sides[0][:start])
+    if all(map(is_blank, context)):
+        raise Drop("empty prompt")
+    opening = reader.completed(context, row.get("tools"), row.get("system"))
     return [Chat(opening.messages + side[start:], opening.tools) for side in sides]
 
 
-def _prompt(row: Row, answers: list[Any], first: list[Message]) -> list[Message]:
-    """The messages that go before the answers: none where a column only repeats how they open."""
-    given, question = row.get("prompt"), row.get("input")
-    if first[0]["role"] != "assistant" or (len(first) > 1 and not (given or question or row.get("messages"))):
-        prompt = _messages(given, "user") if is_chat(given) else []
-        return [] if first[: len(prompt)] == prompt else prompt
-    if given and question and not is_chat(given):
-        given = f"{given}\n\nInput:\n{question}"
-    if not (given := given or row.get("messages") or question):
-        raise missing_field(row, "prompt")
-    if given is answers[0]:
-        return []
-    prompt = _messages(given, "user")
-    if prompt and first[: len(prompt)] == prompt:
-        return []
-    if prompt and prompt[-1]["role"] == "assistant":
-        raise DataError("the prompt ends with the assistant's message, so the answer would be a second one.")
-    return prompt
+def _through_last_answer(side: list[Message]) -> list[Message]:
+    """What follows the last answer is cut, so it cannot tell two sides apart."""
+    ends = [index + 1 for index, message in enumerate(side) if message["role"] == "assistant"]
+    return side[: max(ends, default=len(side))]
+
+
+def _with_prompt(reader: ChatReader, row: Row, sides: list[list[Message]]) -> tuple[list[Message], list[list[Message]]]:
+    """The messages that were put before the answers, and each side as a whole conversation."""
+    first = sides[0]
+    has_prompt = any(not is_empty(row.get(field)) for field in (*QUESTION_FIELDS, "messages"))
+    if first[0]["role"] == "assistant" and (len(first) == 1 or has_prompt):
+        if row.keys().isdisjoint((*QUESTION_FIELDS, "messages")):
+            raise MissingField("prompt", advised={"prompt": "question"})
+        prompt = read_prompt(reader, row)
+        if first[: len(prompt)] != prompt and prompt[-1]["role"] == "assistant":
+            raise DataError("the prompt ends with the assistant's message, so the answer would be a second one.")
+    else:
+        prompt = read_prompt(reader, row) if is_chat(row.get("prompt")) else []
+        _account_for_repeats(reader, row, sides, prompt)
+    if prompt and first[: len(prompt)] != prompt:
+        return prompt, [prompt + side for side in sides]
+    # In ms-swift's rows, the rejected side is only the last answer of the chosen conversation.
+    if len(first) > 1 and sides[-1][0]["role"] == "assistant" != first[0]["role"]:
+        before = _through_last_answer(first)[:-1]
+        return [], [first, before + sides[-1]]
+    return [], sides
+
+
+def _account_for_repeats(reader: ChatReader, row: Row, sides: list[list[Message]], prompt: list[Message]) -> None:
+    """The sides hold their own prompt, so other columns can only repeat it."""
+    leftovers = reader.leftovers
+    for field in ("messages",) if prompt else (*QUESTION_FIELDS, "messages"):
+        if leftovers is None or is_empty(value := row.get(field)):
+            continue
+        if field == "context" and not repeats(value, sides):
+            raise DataError(
+                "the row has a context that its messages do not hold, which would be left out. Write it into them "
+                f"with `transform`, or {leftovers.advice(found_as(row, field))}."
+            )
+        leftovers.unread(excerpt(found_as(row, field)), value, sides)

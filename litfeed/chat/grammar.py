@@ -11,11 +11,7 @@ from litfeed.chat.dialect import Dialect, says
 from litfeed.chat.messages import Message
 from litfeed.chat.template import Template
 from litfeed.errors import DataError
-
-
-def alternatives(tokens: Iterable[str]) -> str:
-    """A pattern for any of the tokens, the longest first."""
-    return "|".join(map(re.escape, sorted(tokens, key=lambda token: (-len(token), token)))) or "(?!)"
+from litfeed.tokenization.literals import alternatives
 
 
 class Grammar:

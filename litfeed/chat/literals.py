@@ -4,24 +4,23 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from litfeed.chat.grammar import alternatives
 from litfeed.chat.messages import Chat
 from litfeed.preparation.encoder import pack
-from litfeed.ragged import Ragged
 from litfeed.tokenization import Engine
+from litfeed.tokenization.literals import PieceEncoder, alternatives
 
 # While a chat is rendered, a typed token is replaced by a code: letters and digits, which no filter respells.
 _ESCAPE = "Zq7f3aLit"
 _CODE = re.compile(rf"{_ESCAPE}(\d+)x")
 
 
-class Literals:
+class Literals(PieceEncoder):
     """Hides typed control tokens from the template, then encodes them as ordinary text."""
 
+    mark = _ESCAPE
+
     def __init__(self, engine: Engine, control: Iterable[str], delimiters: Iterable[str]) -> None:
-        self.engine = engine
+        super().__init__(engine)
         self._tokens = [_ESCAPE, *sorted(control)]
         self._codes = {token: f"{_ESCAPE}{index}x" for index, token in enumerate(self._tokens)}
         self._anywhere = re.compile(alternatives(self._tokens))
@@ -39,12 +38,6 @@ class Literals:
     def reveal(self, text: str) -> str:
         return _CODE.sub(lambda code: self._tokens[int(code[1])], text)
 
-    def encode(self, texts: list[str]) -> Ragged:
-        return self._mend(self.engine.encode(texts), texts, opens=True)
-
-    def continuation(self, texts: list[str]) -> Ragged:
-        return self._mend(self.engine.continuation(texts), texts, opens=False)
-
     def _hide(self, value: Any, pattern: re.Pattern[str]) -> Any:
         if value and isinstance(value, str):
             return pattern.sub(lambda found: self._codes[found.group()], value)
@@ -52,18 +45,7 @@ class Literals:
             return {self._hide(key, pattern): self._hide(item, pattern) for key, item in value.items()}
         return [self._hide(item, pattern) for item in value] if isinstance(value, list) else value
 
-    def _mend(self, ids: Ragged, texts: list[str], opens: bool) -> Ragged:
-        indices = [index for index, text in enumerate(texts) if _ESCAPE in text]
-        if not indices:
-            return ids
-        split = [self._pieces(texts[index]) for index in indices]
-        pieces = self.engine.continuation([piece for pieces in split for piece in pieces])
-        firsts = np.cumsum([0, *map(len, split)])
-        if opens:
-            pieces = pieces.replace(firsts[:-1], self.engine.encode([pieces[0] for pieces in split]))
-        return ids.replace(np.array(indices), Ragged(pieces.values, pieces.offsets[firsts]))
-
-    def _pieces(self, text: str) -> list[str]:
+    def pieces(self, text: str) -> list[str]:
         """The text cut around each typed token and after its first character, so that no piece holds it whole."""
         pieces: list[str] = []
         for index, piece in enumerate(_CODE.split(text)):

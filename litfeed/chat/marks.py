@@ -6,15 +6,15 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-import msgspec
-
-from litfeed.chat.messages import Chat
+from litfeed.chat.messages import Chat, Message
 from litfeed.errors import DataError, excerpt
+from litfeed.layouts.values import parse_structure
 
 RESPONSE = "response"
 """The span that is trained."""
 HAS_SPANS = "__spans__"
 """Set in a row by the ready transforms, so that their spans are never passed over in silence."""
+_PARTS = "__parts__"
 
 Part = tuple[str, str | None]
 """A stretch of a message's content, and the name of the span that it is."""
@@ -38,26 +38,31 @@ def check_name(name: Any) -> None:
         raise DataError(f'{excerpt(name)} cannot name a span. Use a word such as "suffix", other than "attention".')
 
 
-def separate(messages: Any) -> tuple[Any, Parts]:
-    """The messages with plain text in place of parts that name a span, and those parts."""
+def with_parts_aside(messages: Any) -> Any:
+    """The messages with plain text in place of parts that name a span. `take_parts` gives those back.
+
+    They travel with their message, since reading a chat may add, split or merge messages.
+    """
     if isinstance(messages, str) and '"span"' in messages:
-        try:
-            messages = msgspec.json.decode(messages)
-        except (ValueError, msgspec.DecodeError):
-            return messages, {}  # reading the chat reports it
+        messages = parse_structure(messages, "the chat")
     if not isinstance(messages, list | tuple):
-        return messages, {}
-    plain, parts = list(messages), {}
+        return messages
+    plain = list(messages)
     for index, message in enumerate(plain):
         if not isinstance(message, dict) or not isinstance(content := message.get("content"), list):
             continue
         own: list[Any] = [(p.get("text"), p.get("span")) if isinstance(p, dict) else (p, None) for p in content]
         if any(map(_name_of, own)):
             try:
-                plain[index], parts[index] = message | {"content": "".join(map(_text_of, own))}, own
+                plain[index] = message | {"content": "".join(map(_text_of, own)), _PARTS: own}
             except TypeError:
                 raise DataError(f"message {index + 1} has spans, so all its parts must be text.") from None
-    return plain, parts
+    return plain
+
+
+def take_parts(messages: list[Message]) -> Parts:
+    """Remove from messages that have been read the parts that `with_parts_aside` left in them."""
+    return {index: message.pop(_PARTS) for index, message in enumerate(messages) if _PARTS in message}
 
 
 def find(text: str, chat: Chat, parts: Parts) -> list[Span] | None:

@@ -6,7 +6,10 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
+from litfeed.chat.reading import ChatReader
 from litfeed.errors import DataError, check_choice, excerpt
+from litfeed.preparation.leftovers import Leftovers
+from litfeed.tokenization import Engine
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -44,3 +47,16 @@ class ChatOptions(TemplateOptions):
     """Where a template rewrites earlier turns: start a new example, or keep to one example a chat."""
     reasoning: Literal["keep", "drop"] = "keep"
     """Whether the reasoning in the data is trained."""
+
+    def template_for(self, engine: Engine) -> str | dict[str, str] | None:
+        """The source of the template in use, or of each of several by name."""
+        return (
+            self.chat_template or (engine.processor or engine.tokenizer).chat_template or engine.tokenizer.chat_template
+        )
+
+    def reader(self, engine: Engine, leftovers: Leftovers, untrained: bool, *, media: bool = False) -> ChatReader:
+        """Args:
+        untrained: Whether the chats are only given to a model, as prompts or for calibration.
+        """
+        template = str(self.template_for(engine) or "")
+        return ChatReader(leftovers, template, media, trains_all=self.train_on == "all" and not untrained)

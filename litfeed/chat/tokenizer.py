@@ -7,7 +7,7 @@ import numpy as np
 
 from litfeed.chat.grammar import Grammar
 from litfeed.chat.literals import Literals
-from litfeed.chat.messages import Chat, Message
+from litfeed.chat.messages import Chat, Message, is_blank
 from litfeed.chat.options import ChatOptions
 from litfeed.chat.template import Template
 from litfeed.chat.threads import Thread, Threads, text_of
@@ -22,8 +22,7 @@ class ChatTokenizer:
     def __init__(self, engine: Engine, options: ChatOptions) -> None:
         self.options = options
         tokenizer = engine.tokenizer
-        given = options.chat_template or (engine.processor or tokenizer).chat_template or tokenizer.chat_template
-        if not given:
+        if not (given := options.template_for(engine)):
             raise DataError("The tokenizer has no chat template. Use a chat model's tokenizer, or set chat_template.")
         sources = given if isinstance(given, dict) else {"default": given}
         added = {token.content: token.special for token in tokenizer.added_tokens_decoder.values()}
@@ -55,6 +54,8 @@ class ChatTokenizer:
             rows += [index] * len(made)
             if chat.messages[-1]["role"] != "assistant":
                 notes.cut(index, "messages after the last answer")
+            elif answers[-1] != len(chat.messages) - 1 and is_blank(chat.messages[-1]):
+                notes.cut(index, "an empty last answer")
             if self._is_single and len(answers) > 1 and not self._trains_all_of(chat, answers, made[0]):
                 notes.cut(index, "one example a chat loses text that the template strips from earlier turns")
             if chat.tools and not self.with_tools.grammar.shows_tools:
@@ -94,7 +95,17 @@ class ChatTokenizer:
         ]
         if not found:
             raise Drop("no assistant turn to train")
-        return found[-1:] if self.options.train_on == "last" else found
+        if self.options.train_on == "all":
+            if all(map(is_blank, messages)):
+                raise Drop("empty answer")
+            return found
+        found = found[-1:] if self.options.train_on == "last" else found
+        # An empty answer would teach the model to stop at once. In the middle of a chat it stays, as context.
+        if not (found := [index for index in found if not is_blank(messages[index])]):
+            raise Drop("empty answer")
+        if is_blank(messages[0]) and all(map(is_blank, messages[: found[-1]])):
+            raise Drop("empty prompt")
+        return found
 
     def threads(self, chat: Chat, answers: list[int]) -> list[Thread]:
         """Their texts hold codes for typed control tokens, so they are encoded through `literals`."""

@@ -10,6 +10,7 @@ from litfeed.chat.threads import Thread, text_of
 from litfeed.chat.tokenizer import ChatTokenizer
 from litfeed.errors import DataError, excerpt
 from litfeed.images import Image, expansions, image_token_id, source_of
+from litfeed.layouts.missing import is_empty
 from litfeed.tokenization import Engine
 
 _MARKER = re.compile("(<image>)")
@@ -24,7 +25,7 @@ def place_images(chat: Chat, listed: Any, read: Callable[[Any], Image]) -> tuple
     The row's `listed` images go to the image parts that hold none, or else to the `<image>` markers in the text, or
     else before the first user message.
     """
-    listed = [] if listed is None or listed == "" else list(listed) if isinstance(listed, list | tuple) else [listed]
+    listed = [] if is_empty(listed) else list(listed) if isinstance(listed, list | tuple) else [listed]
     messages = chat.messages
     if not any(_media(messages)):
         messages = [m if m["role"] == "assistant" else m | {"content": _parts(m["content"])} for m in messages]

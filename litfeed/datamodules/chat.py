@@ -5,22 +5,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from litfeed.chat import ChatOptions, ChatTokenizer, read_chat
-from litfeed.chat.marks import HAS_SPANS, RESPONSE, check_name, separate
+from litfeed.chat import ChatOptions, ChatReader, ChatTokenizer
+from litfeed.chat.marks import HAS_SPANS, RESPONSE, check_name, take_parts, with_parts_aside
+from litfeed.chat.rows import read_row
 from litfeed.chat.spans import SpanOptions, SpanTokenizer
 from litfeed.datamodules.base import DataModule
 from litfeed.datamodules.base.summary import describe_growth
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import Examples
+from litfeed.layouts.columns import CHAT
 from litfeed.preparation import Encoder, Notes, resolve
-from litfeed.preparation.encoder import missing_field
 from litfeed.sources import Row
 from litfeed.views import Split
 
 
 @dataclass
 class ChatEncoder(Encoder):
-    fields = {"messages": ("conversations", "conversation"), "tools": ("functions",), "system": ()}
+    schema = CHAT
 
     options: ChatOptions
     prompts_only: bool = False
@@ -29,15 +30,17 @@ class ChatEncoder(Encoder):
     def chats(self) -> ChatTokenizer:
         return ChatTokenizer(self.engine, self.options)
 
+    @cached_property
+    def reader(self) -> ChatReader:
+        return self.options.reader(self.engine, self.leftovers, self.prompts_only)
+
+    def optional_fields(self) -> tuple[str, ...]:
+        return ("completion",) if self.prompts_only else ()
+
     def read(self, row: Row) -> Any:
         if HAS_SPANS in row:
             raise DataError("the transform marks spans that were not announced. Give their names in spans=[...].")
-        return read_chat(self.messages(row), row.get("tools"), row.get("system"))
-
-    def messages(self, row: Row) -> Any:
-        if "messages" not in row:
-            raise missing_field(row, "messages")
-        return row["messages"]
+        return read_row(self.reader, row, needs_answer=not self.prompts_only)
 
     def encode(self, records: list[Any], notes: Notes) -> Examples:
         return (self.chats.encode_prompts if self.prompts_only else self.chats.encode)(records, notes)
@@ -54,15 +57,17 @@ class SpanEncoder(ChatEncoder):
         return SpanTokenizer(self.engine, self.chats, self.spans, self.prompts_only)
 
     def read(self, row: Row) -> Any:
-        messages, parts = separate(self.messages(row))
-        chat = read_chat(messages, row.get("tools"), row.get("system"))
-        added = len(chat.messages) - len(messages) if parts else 0  # the system column
+        row = row | {
+            field: with_parts_aside(row[field]) for field in ("messages", "prompt", "completion") if field in row
+        }
+        chat = read_row(self.reader, row, needs_answer=not self.prompts_only)
+        parts = take_parts(chat.messages)
         for index, own in parts.items():
-            known = (*self.spans.names, chat.messages[index + added]["role"] == "assistant" and RESPONSE)
+            known = (*self.spans.names, chat.messages[index]["role"] == "assistant" and RESPONSE)
             if unknown := [name for _, name in own if name and name not in known]:
                 remedy = "Only an assistant gives it." if unknown[0] == RESPONSE else "Add its name to spans=[...]."
                 raise DataError(f"message {index + 1} has the span {excerpt(unknown[0])}. {remedy}")
-        return chat, {index + added: own for index, own in parts.items()}
+        return chat, parts
 
     def key(self, record: Any) -> bytes:
         return super().key(record[0])

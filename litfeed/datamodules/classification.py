@@ -11,12 +11,15 @@ from litfeed.errors import check_choice
 from litfeed.examples import ROW, Examples
 from litfeed.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Label, Labels, label_columns, read_label
 from litfeed.labels.stored import KEYS
-from litfeed.labels.vocabulary import class_order, problem_type_of
+from litfeed.labels.vocabulary import problem_type_of
+from litfeed.layouts.columns import CLASSIFICATION
 from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.preparation.columns import as_text
 from litfeed.ragged import Array
 from litfeed.sources import Reading, Row
 from litfeed.store import Store
 from litfeed.tokenization.inputs import Inputs, call_settings
+from litfeed.tokenization.literals import TYPED
 from litfeed.views import Selection, View
 from litfeed.views.selection import Splitter
 from litfeed.views.supervised import LABELLED, ClassView
@@ -31,11 +34,7 @@ class Item(NamedTuple):
 
 @dataclass
 class ClassificationEncoder(Encoder):
-    fields = {
-        "text": ("sentence", "sentence1", "text1", "text_a", "premise", "question", "question1", "review", "tweet"),
-        "text_pair": ("sentence2", "text2", "text_b", "hypothesis", "question2"),
-        "label": ("labels", "category", "class", "intent", "sentiment", "score", "target"),
-    }
+    schema = CLASSIFICATION
 
     limit: int | None = None
     overflow: str = "truncate"
@@ -53,9 +52,12 @@ class ClassificationEncoder(Encoder):
     def reading(self) -> Reading:
         return Reading(super().reading().names, documents="line")
 
+    def optional_fields(self) -> tuple[str, ...]:
+        return ("label",)
+
     def read(self, row: Row) -> Item:
-        text = "" if row.get("text", "") is None else text_field(row, "text")
-        pair = text_field(row, "text_pair", "") if "text_pair" in row else ""
+        text = text_field(row, "text")
+        pair = as_text(row["text_pair"], "text_pair", lists=True) if "text_pair" in row else ""
         if not text.strip() and not pair.strip():
             raise Drop("empty text")
         missing = absence(row, "label")
@@ -79,7 +81,11 @@ class ClassificationEncoder(Encoder):
     def _encode(self, records: list[Item], rows: Array, notes: Notes) -> Examples:
         chosen = [records[row] for row in rows.tolist()]
         texts, pairs = [record.text for record in chosen], [record.pair for record in chosen]
-        examples, lost = self.pairs.encode(texts, pairs) if pairs[0] else self.singles.encode(texts)
+        inputs, parts = (self.pairs, [texts, pairs]) if pairs[0] else (self.singles, [texts])
+        marked = [inputs.mark_typed(part, "input") for part in parts]
+        for row in rows[[index for _, typed in marked for index in typed]].tolist():
+            notes.remark(row, TYPED)
+        examples, lost = inputs.encode(*(part for part, _ in marked))
         examples.columns[ROW] = rows
         return settle_overflow(examples, lost > 0, f"longer than max_length={self.limit}", self.overflow, notes)
 
@@ -88,7 +94,6 @@ class ClassificationEncoder(Encoder):
 class ClassificationDataModule(ClassesDataModule):
     """The tokenizer's own inputs for a text or a pair, and `labels` as a `transformers` classifier takes them."""
 
-    encoder_class = ClassificationEncoder
     label_field = "label"
 
     problem_type: str | None = found(lambda labels: labels.problem_type)
@@ -107,7 +112,7 @@ class ClassificationDataModule(ClassesDataModule):
         return ClassificationEncoder(self.length_limit, overflow, self.label_separator, call_settings(self.engine))
 
     def find_labels(self, stores: list[Store]) -> Labels:
-        return Labels.find(stores, self.given["label_names"], self.given["problem_type"], class_order)
+        return Labels.find(stores, self.given["label_names"], self.given["problem_type"])
 
     def make_labelled_view(self, selection: Selection) -> View:
         return ClassView(selection, self.labels)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from litfeed.datamodules.editor import Edit, EditorDataModule, EditorEncoder
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import Examples
-from litfeed.preparation import Drop, Encoder, Notes
-from litfeed.preparation.encoder import missing_field
+from litfeed.layouts.columns import COUNTERFACT
+from litfeed.layouts.missing import is_empty
+from litfeed.preparation import Drop, Encoder, MissingField, Notes
 from litfeed.sources import Row
 
 _REWRITE, _CONTINUATIONS, _PROMPTS = "requested_rewrite", "generation_continuations", "generation_prompts"
@@ -22,16 +23,16 @@ class Fact(NamedTuple):
 
 @dataclass
 class CounterFactEncoder(EditorEncoder):
-    fields = {_REWRITE: (), _CONTINUATIONS: (), _PROMPTS: ()}
+    schema = COUNTERFACT
 
     def read(self, row: Row) -> Fact:
         if _REWRITE not in row:
-            raise missing_field(row, _REWRITE)
+            raise MissingField(_REWRITE)
         if _CONTINUATIONS not in row and _PROMPTS not in row:
-            raise missing_field(row, _CONTINUATIONS)
+            raise MissingField(_CONTINUATIONS)
         statement = _statement(row[_REWRITE])
-        column = _CONTINUATIONS if row.get(_CONTINUATIONS) else _PROMPTS
-        given = row.get(column) or []
+        column = _PROMPTS if is_empty(row.get(_CONTINUATIONS)) else _CONTINUATIONS
+        given = [] if is_empty(row.get(column)) else row[column]
         if not isinstance(given, list) or not set(map(type, given)) <= {str}:
             raise DataError(f'"{column}" is {excerpt(given)}; expected a list of texts.')
         if not (targets := list(filter(str.strip, given))):

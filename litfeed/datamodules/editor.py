@@ -1,7 +1,8 @@
 """An editor text and a target text, for hypernetworks and model editing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,10 +11,13 @@ from litfeed.collators.editor import EDITOR, TARGET, EditorCollator
 from litfeed.datamodules.base import DataModule
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.examples import ROW, Examples
+from litfeed.layouts.columns import EDITOR as EDITOR_ROWS
+from litfeed.layouts.columns import Schema
 from litfeed.preparation import Drop, Encoder, Notes, text_field
 from litfeed.ragged import Array, Ragged
 from litfeed.samplers import Sampler
 from litfeed.sources import Row
+from litfeed.tokenization.literals import TYPED, TextKind
 from litfeed.views import ExampleView, Selection, View
 
 
@@ -34,7 +38,7 @@ class Limits(NamedTuple):
 class EditorEncoder(Encoder):
     """A dataset's own Encoder defines `read`, and `edits` if its records are not single edits."""
 
-    fields = {"editor": ("editor_text",), "target": ("target_text",), "output": ()}
+    schema: ClassVar[Schema | None] = EDITOR_ROWS
 
     limits: Limits
 
@@ -56,13 +60,23 @@ class EditorEncoder(Encoder):
         rows = np.arange(len(made)).repeat([len(edits) for edits in made])
         editors, targets, outputs = zip(*(edit for edits in made for edit in edits), strict=True)
         engine = self.engine
-        examples = Examples({EDITOR: self._encode_once(editors), TARGET: engine.encode(list(targets)), ROW: rows})
+
+        def marked(texts: Sequence[str], kind: TextKind) -> list[str]:
+            texts, typed = self.control_tokens.mark_all(texts, kind)
+            for row in rows[typed].tolist():
+                notes.remark(row, TYPED)
+            return texts
+
+        editor_ids = self._encode_once(marked(editors, "input"))
+        examples = Examples(
+            {EDITOR: editor_ids, TARGET: self.control_tokens.encode(marked(targets, "input")), ROW: rows}
+        )
         if not any(outputs):
             return examples
         if (bos := self.bos_id) is not None:
             ids = examples.ragged(TARGET)
             examples.columns[TARGET] = ids.prepend(bos, ~ids.opens_with(bos))
-        labels = engine.encode([output or "" for output in outputs])
+        labels = self.control_tokens.encode(marked([output or "" for output in outputs], "answer"))
         examples.columns["labels"] = labels.append(engine.eos_id, ~labels.closes_with(engine.eos_id))
         lacking = DataError('the row has no "output", though other rows have one.')
         return without(examples, rows[[output is None for output in outputs]], lacking, notes)
@@ -89,10 +103,10 @@ class EditorEncoder(Encoder):
         """The tokenizer's BOS, also where it does not add one by itself."""
         return self.tokenizer.bos_token_id if self.engine.bos_id is None else self.engine.bos_id
 
-    def _encode_once(self, texts: tuple[str, ...]) -> Ragged:
+    def _encode_once(self, texts: list[str]) -> Ragged:
         """One editor text often serves many targets."""
         numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-        ids = self.engine.encode(list(numbers))
+        ids = self.control_tokens.encode(list(numbers))
         return ids if len(numbers) == len(texts) else ids.take(np.array([numbers[text] for text in texts]))
 
 

@@ -9,22 +9,26 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from litfeed.chat import ChatOptions, TemplateOptions
-from litfeed.chat.alternatives import SAME, is_chat, read_alternatives
+from litfeed.chat.alternatives import SAME, read_alternatives
+from litfeed.chat.rows import QUESTION_FIELDS, without_envelopes
 from litfeed.collators import Collator, PackingCollator, PaddingCollator
 from litfeed.collators.pairs import PairCollator
 from litfeed.datamodules.base import DataModule
 from litfeed.datamodules.chat import ChatEncoder
-from litfeed.datamodules.instruction import InstructionEncoder, check_style
+from litfeed.datamodules.instruction.encoder import InstructionEncoder
+from litfeed.datamodules.instruction.styles import check_style, identity
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import ROW, TRAINED, Examples
-from litfeed.preparation import Drop, Encoder, Notes
-from litfeed.preparation.encoder import missing_field
+from litfeed.layouts.columns import PREFERENCE
+from litfeed.layouts.missing import is_empty, is_missing
+from litfeed.layouts.values import as_number, is_chat
+from litfeed.preparation import Drop, Encoder, MissingField, Notes
+from litfeed.preparation.columns import as_text
 from litfeed.samplers import Sampler
 from litfeed.sources import Row
 from litfeed.views import Selection, View
 from litfeed.views.pairs import PairView
 
-_LABELS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _UP_TO_LAST_GAP = re.compile(r"(.*\S)\s", re.DOTALL)
 _MIXED = "Pairs and unpaired rows with a label cannot share a batch. Use one kind, or convert with `transform`."
 
@@ -40,48 +44,45 @@ class Preference(NamedTuple):
 class PreferenceEncoder(Encoder):
     """A pair gives two examples, the chosen one first."""
 
-    fields = {
-        **InstructionEncoder.fields,
-        **ChatEncoder.fields,
-        "chosen": ("chosen_response", "preferred_output"),
-        "rejected": ("rejected_response", "non_preferred_output"),
-        "label": ("kto_tag",),
-    }
+    schema = PREFERENCE
 
     chat: ChatOptions
     style: str | None = None
-    separator: str = ""
+    separator: str | None = None
 
     @cached_property
-    def encoders(self) -> dict[str, Encoder]:
-        return {
-            "chat": ChatEncoder(self.chat).bound(self.engine),
-            "instruction": InstructionEncoder(self.chat, self.style, self.separator).bound(self.engine),
-            "text": InstructionEncoder(self.chat, "plain").bound(self.engine),
+    def encoders(self) -> dict[str, Any]:
+        encoders = {
+            "chat": ChatEncoder(self.chat),
+            "instruction": InstructionEncoder(self.chat, self.style, self.separator),
+            "text": InstructionEncoder(self.chat, "plain"),
         }
+        return {form: encoder.bound(self.engine, self.leftovers) for form, encoder in encoders.items()}
 
     def read(self, row: Row) -> Preference:
-        if isinstance(row.get("input"), dict):  # OpenAI keeps the messages and tools there
-            row = row | row["input"]
-        is_pair = "label" not in row or row.get("chosen") is not None or row.get("rejected") is not None
+        reader = self.encoders["chat"].reader
+        row = without_envelopes(reader, row)
+        is_pair = "label" not in row or "chosen" in row or "rejected" in row
         label = None if is_pair else _read_label(row["label"])
-        is_whole = row.get("completion") is None and "messages" in row
-        names = ("chosen", "rejected") if is_pair else ("messages" if is_whole else "completion",)
-        for name in names:
-            if name not in row:
-                raise missing_field(row, name)
-            if row[name] is None:
-                raise DataError(f'"{name}" is null; expected text or messages.')
-        answers = [row[name] for name in names]
-        if any(map(is_chat, [*answers, row.get("prompt") or row.get("messages")])):
-            return Preference("chat", read_alternatives(row, answers), label)
+        fields = _answer_fields(row, is_pair)
+        answers = [row[field] for field in fields]
+        holders = [*answers, row.get("prompt"), row.get("input"), row.get("messages")]
+        if any(map(is_chat, holders)) or not is_empty(row.get("tools")):
+            rest = {name: value for name, value in row.items() if name not in fields}
+            return Preference("chat", read_alternatives(reader, rest, answers), label)
+        answers = [as_text(answer, field) for answer, field in zip(answers, fields, strict=True)]
+        if any(map(is_missing, answers)):
+            raise Drop("empty answer")
         if is_pair and answers[0] == answers[1]:
             raise Drop(SAME)
         form: Literal["instruction", "text"] = "instruction"
-        if is_pair and row.get("prompt") is None and not row.get("input"):
-            form, prompt = "text", _shared_text(row, *map(str, answers))
-            row, answers = row | {"prompt": prompt}, [str(answer)[len(prompt) :] for answer in answers]
+        if is_pair and all(is_missing(row.get(field)) for field in QUESTION_FIELDS):
+            form, prompt = "text", _shared_text(row, *answers)
+            row, answers = row | {"prompt": prompt}, [answer[len(prompt) :] for answer in answers]
         return Preference(form, [self.encoders[form].read(row | {"completion": answer}) for answer in answers], label)
+
+    def key(self, record: Preference) -> bytes:
+        return super().key((record.form, list(map(identity, record.sides)), record.label))
 
     def encode(self, records: list[Any], notes: Notes) -> Examples:
         size, pieces = len(records[0].sides), []
@@ -98,23 +99,51 @@ class PreferenceEncoder(Encoder):
                 owners = made.numbers(ROW) // size
                 made = Examples({"input_ids": made.ids, TRAINED: made.ragged(TRAINED), ROW: np.array(rows)[owners]})
                 whole = np.bincount(owners)[owners] == size
-                pieces.append(made if whole.all() else made.take(np.flatnonzero(whole)))
+                made = made if whole.all() else made.take(np.flatnonzero(whole))
+                pieces.append(_without_equal_pairs(made, notes) if size == 2 else made)
         examples = pieces[0] if len(pieces) == 1 else Examples.concatenate(pieces or [Examples({})])
         if size == 1 and pieces:
             examples.columns["label"] = np.array([bool(record.label) for record in records])[examples.numbers(ROW)]
         return examples
 
 
+def _answer_fields(row: Row, is_pair: bool) -> list[str]:
+    """Where the answers are. In ms-swift's rows the ordinary answer or conversation is the chosen one."""
+    ordinary = "messages" if is_missing(row.get("completion")) and "messages" in row else "completion"
+    fields = [ordinary]
+    if is_pair:
+        fields = [ordinary if "chosen" not in row and "rejected" in row and ordinary in row else "chosen", "rejected"]
+    if missing := [field for field in fields if field not in row]:
+        raise MissingField(*missing)
+    return fields
+
+
+def _without_equal_pairs(examples: Examples, notes: Notes) -> Examples:
+    """Sides may differ only in what the template or the tokenizer leaves out."""
+    ids = examples.ids
+    as_long = np.flatnonzero(ids.lengths[::2] == ids.lengths[1::2])
+    equal = 2 * as_long[ids.take(2 * as_long).starts_with(ids.take(2 * as_long + 1))]
+    for row in examples.numbers(ROW)[equal].tolist():
+        notes.reject(row, Drop(SAME))
+    return examples.take(np.delete(np.arange(len(ids)), [*equal, *(equal + 1)])) if len(equal) else examples
+
+
 def _read_label(value: Any) -> bool:
-    if (label := _LABELS.get(str(value).strip().lower())) is None:
+    if is_missing(value):
+        raise Drop("no label")
+    if (number := as_number(value)) not in (0, 1):
         raise DataError(f'"label" is {excerpt(value)}; expected true or false.')
-    return label
+    return bool(number)
 
 
 def _shared_text(row: Row, chosen: str, rejected: str) -> str:
     """What both begin with, in whole words, so that each answer keeps the tokens that it has in the full text."""
     if not (shared := os.path.commonprefix([chosen, rejected])).strip():  # noqa: RUF071
-        raise DataError(f"chosen and rejected do not begin alike, and {missing_field(row, 'prompt')}")
+        if not row.keys().isdisjoint(QUESTION_FIELDS):
+            raise Drop("empty instruction")
+        raise MissingField(
+            "prompt", lead="chosen and rejected do not begin alike, and ", advised={"prompt": "question"}
+        )
     return words[1] if (words := _UP_TO_LAST_GAP.match(shared)) else shared
 
 
@@ -124,8 +153,8 @@ class PreferenceDataModule(TemplateOptions, DataModule):
 
     style: str | None = None
     """For rows of text: `chat`, `alpaca`, `plain` or a format string, as for instructions."""
-    separator: str = ""
-    """What stands between prompt and answer in the plain style."""
+    separator: str | None = None
+    """What stands between prompt and answer in the plain style, as for instructions."""
     reasoning: Literal["keep", "drop"] = "keep"
     """Whether the reasoning in the answers is scored."""
 

@@ -19,8 +19,7 @@ from litfeed.datamodules.scone_states import DOMAINS, describe
 from litfeed.digests import digest
 from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.examples import ROW, Examples
-from litfeed.preparation import Drop, Encoder, Notes
-from litfeed.preparation.encoder import FILE
+from litfeed.preparation import FILE, Drop, Encoder, Notes
 from litfeed.samplers import Sampler
 from litfeed.sources import Part, Reading, Row, Source
 from litfeed.sources.file import File
@@ -87,7 +86,7 @@ class Steps(NamedTuple):
 class SconeEncoder(EditorEncoder):
     """A record is state 0, then utterance and state in turn, so utterance i is at 2i - 1 and state i at 2i."""
 
-    fields = {}
+    schema = None
     reads_path = True
 
     steps: Steps

@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from litfeed.chat.rows import accepted_answers, read_context
 from litfeed.datamodules.supervised import SupervisedDataModule, absence, settle_overflow
 from litfeed.errors import DataError, check_count, excerpt
 from litfeed.examples import ROW, TARGETS, Examples
-from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.layouts.columns import SEQ2SEQ
+from litfeed.layouts.missing import is_missing
+from litfeed.preparation import Drop, Encoder, MissingField, Notes, text_field
 from litfeed.sources import Reading, Row
 from litfeed.tokenization.inputs import Inputs, call_settings
+from litfeed.tokenization.literals import CUT, TYPED
 from litfeed.views import Selection, View
 from litfeed.views.supervised import LABELLED, REPEAT, LabelledView
 
@@ -23,14 +27,12 @@ class Pair(NamedTuple):
     source: str
     targets: list[str]
     absence: str
+    is_ready_made: bool
 
 
 @dataclass
 class Seq2SeqEncoder(Encoder):
-    fields = {
-        "source": ("src", "input", "text", "document", "article", "dialogue", "question", "prompt"),
-        "target": ("tgt", "output", "summary", "highlights", "answer", "completion"),
-    }
+    schema = SEQ2SEQ
 
     prefix: str = ""
     limit: int | None = None
@@ -45,18 +47,38 @@ class Seq2SeqEncoder(Encoder):
     def reading(self) -> Reading:
         return Reading(super().reading().names, documents="line")
 
+    def optional_fields(self) -> tuple[str, ...]:
+        return ("target",)
+
     def read(self, row: Row) -> Pair:
-        if "instruction" in row and "input" in row:
-            raise DataError('the row has an "instruction" that would be left out; join it to "input" with a transform.')
-        if not (source := " ".join(_texts(row, "source"))):
+        if "source" not in row and "context" not in row:
+            raise MissingField("source")
+        source = " ".join(_texts(row, "source"))
+        if "context" in row:
+            source = "\n\n".join(filter(None, [source, read_context(row, source)]))
+        if is_missing(source):
             raise Drop("empty source")
-        return Pair(source, _texts(row, "target") if "target" in row else [], absence(row, "target"))
+        targets = list(dict.fromkeys(accepted_answers(row["target"]))) if "answers" in row else _texts(row, "target")
+        return Pair(source, list(filter(str.strip, targets)), absence(row, "target"), "prompt" in row)
+
+    def key(self, record: Pair) -> bytes:
+        return super().key(record[:3])
 
     def encode(self, records: list[Pair], notes: Notes) -> Examples:
-        inputs, cut = self.sides[0].encode([self.prefix + record.source for record in records])
-        outputs, lost = self.sides[1].encode([target for record in records for target in record.targets or [""]])
+        sources, typed = self.sides[0].mark_typed([record.source for record in records], "input")
+        for row in typed:
+            if records[row].is_ready_made:
+                sources[row] = sources[row].replace(CUT, "")
+            else:
+                notes.remark(row, TYPED)
+        targets = [target for record in records for target in record.targets or [""]]
+        targets, typed = self.sides[1].mark_typed(targets, "answer")
+        inputs, cut = self.sides[0].encode([self.prefix + source for source in sources])
+        outputs, lost = self.sides[1].encode(targets)
         counts = np.array([len(record.targets) for record in records])
         rows = np.arange(len(records)).repeat(np.maximum(counts, 1))
+        for row in rows[typed].tolist():
+            notes.remark(row, TYPED)
         for row, record in enumerate(records):
             if record.absence or len(record.targets) > 1:
                 notes.remark(row, record.absence or "several targets, so an example for each")
@@ -74,7 +96,7 @@ def _texts(row: Row, field: str) -> list[str]:
     """The texts that are not blank, of a field that holds one or a list."""
     value = row.get(field, "")
     if not isinstance(value, list | tuple):
-        value = [] if value is None else [text_field(row, field)]
+        value = [text_field(row, field, "")]
     elif not all(isinstance(item, str) for item in value):
         raise DataError(f'"{field}" is {excerpt(value)}; expected a text or a list of texts.')
     return [text for text in value if text and not text.isspace()]
@@ -84,7 +106,6 @@ def _texts(row: Row, field: str) -> list[str]:
 class Seq2SeqDataModule(SupervisedDataModule):
     """`input_ids` for the encoder and `labels` for the decoder. Both count against a batch's budget."""
 
-    encoder_class = Seq2SeqEncoder
     label_field = "target"
     label_advice = ", its file with Source(..., aligned_with=...)"
 

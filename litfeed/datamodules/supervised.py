@@ -11,10 +11,12 @@ from litfeed.datamodules.base import DataModule
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import ROW, Examples
 from litfeed.labels import Labels
-from litfeed.preparation import Drop, Encoder, Notes
+from litfeed.labels.vocabulary import holds_only_gaps
+from litfeed.preparation import Drop, Notes
+from litfeed.preparation.columns import listed
 from litfeed.ragged import Array
 from litfeed.sources import Part, Row, Source
-from litfeed.sources.labelled import Absent, LabelledPart
+from litfeed.sources.labelled import LabelledPart
 from litfeed.store import Store
 from litfeed.views import Selection, Split, View
 from litfeed.views.supervised import LABELLED, InputView
@@ -24,9 +26,7 @@ _NO_COLUMN = "no label column among "
 
 def absence(row: Row, field: str) -> str:
     """A note for a row that lacks the label's column altogether, kept for the error if no row has it."""
-    if field in row and not isinstance(row[field], Absent):
-        return ""
-    return _NO_COLUMN + ", ".join(excerpt(name) for name, value in row.items() if not isinstance(value, Absent))
+    return "" if field in row else _NO_COLUMN + listed(row)
 
 
 def settle_overflow(examples: Examples, long: Array, cause: str, overflow: str, notes: Notes) -> Examples:
@@ -47,7 +47,6 @@ class SupervisedDataModule(DataModule):
     """One cache entry serves training and predicting, so both see the same test split."""
 
     overflows: ClassVar[tuple[str, ...]] = ("truncate", "drop", "error")
-    encoder_class: ClassVar[type[Encoder]]
     label_field: ClassVar[str]
     label_advice: ClassVar[str] = ""
 
@@ -55,17 +54,18 @@ class SupervisedDataModule(DataModule):
         raise NotImplementedError
 
     def make_parts(self, source: Source, split: str, parts: list[Part]) -> Sequence[Part]:
-        names = (self.label_field, *self.encoder_class.fields[self.label_field])
-        optional = {name: column for name, column in (source.columns or self.columns or {}).items() if name in names}
-        return [LabelledPart(part, optional) for part in parts]
+        return list(map(LabelledPart, parts))
 
     def make_view(self, selection: Selection, split: str) -> View:
         if LABELLED not in selection.store.examples.columns:  # a user's own Encoder made the labels
             return super().make_view(selection, split)
-        if split == "predict" or (split == "test" and not is_labelled(selection.store)):
+        if split == "predict" or (split == "test" and not self.has_labels(selection.store)):
             return InputView(selection)
         self.require_labels(selection.store)
         return self.make_labelled_view(selection)
+
+    def has_labels(self, store: Store) -> bool:
+        return is_labelled(store)
 
     def require_labels(self, store: Store) -> None:
         if not is_labelled(store):
@@ -123,6 +123,9 @@ class ClassesDataModule(SupervisedDataModule):
         for store in stores:
             self.require_labels(store)
         return self.find_labels(stores)
+
+    def has_labels(self, store: Store) -> bool:
+        return is_labelled(store) and not holds_only_gaps(store, lambda: self.labels.names if self.knows_labels else ())
 
     @property
     def knows_labels(self) -> bool:

@@ -11,10 +11,15 @@ from litfeed.collators.masked_lm import MaskedLMCollator
 from litfeed.datamodules.base import DataModule
 from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.examples import CONTINUES, ROW, Examples
+from litfeed.layouts.columns import BOOKKEEPING, TEXT
+from litfeed.layouts.missing import is_missing
+from litfeed.layouts.values import folded, is_chat, is_prose
 from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.preparation.columns import is_own_key
 from litfeed.samplers import Sampler
 from litfeed.sources import Fragment, Reading, Row
 from litfeed.tokenization import Engine, encode_pairs
+from litfeed.tokenization.literals import CUT, TYPED
 from litfeed.views import Selection, View, WindowView
 from litfeed.views.framed import FramedView
 
@@ -26,7 +31,7 @@ _READY = "_ready"
 class TextEncoder(Encoder):
     """A record is a text, or a dict of numbers for a row that is already tokenized."""
 
-    fields = {"text": (), "input_ids": ()}
+    schema = TEXT
 
     documents: Literal["file", "line", "paragraph"] = "file"
     add_bos: bool = True
@@ -38,8 +43,16 @@ class TextEncoder(Encoder):
         return dataclasses.replace(super().reading(), documents=self.documents, fragments=True)
 
     def guess_columns(self, rows: list[Row]) -> dict[str, Any]:
+        """The only column of text, if nothing else in the rows could be what is meant."""
         strings = {name for row in rows for name, value in row.items() if isinstance(value, str)}
-        return {"text": strings.pop()} if len(strings) == 1 else {}
+        strings = {name for name in strings if not is_own_key(name) and not _is_bookkeeping(name)}
+        if len(strings) != 1:
+            return {}
+        [column] = strings
+        others = (value for row in rows for name, value in row.items() if name != column)
+        if any(is_prose(value) or _holds_objects(value) for value in others if isinstance(value, list | dict)):
+            return {}
+        return {} if any(is_chat(row.get(column)) for row in rows) else {"text": column}
 
     def read(self, row: Row) -> str | Row:
         if "input_ids" in row:
@@ -62,12 +75,13 @@ class TextEncoder(Encoder):
         if not all(isinstance(record, str) for record in records):
             raise DataError('Some rows have "input_ids" and others only "text". Make them two sources.')
         continues, ends = np.zeros(len(rows), bool), np.ones(len(rows), bool)
+        texts = self._with_tokens_marked(records, notes)
         if any(isinstance(record, Fragment) for record in records):
             befores = [getattr(record, "before", "") for record in records]
             continues, ends = np.array(befores) != "", np.array([getattr(record, "last", True) for record in records])
-            ids = encode_pairs(self.engine, befores, list(map(str, records)))[1]
+            ids = encode_pairs(self.control_tokens, befores, list(map(str, texts)))[1]
         else:
-            ids = self.engine.encode(records)
+            ids = self.control_tokens.encode(texts)
         if self.add_bos and (bos := self.engine.bos_id) is not None:
             ids = ids.prepend(bos, ~continues & ~ids.opens_with(bos))
         if self.add_eos:
@@ -75,9 +89,20 @@ class TextEncoder(Encoder):
             ids = ids.append(eos, ends & ~ids.closes_with(eos))
         return Examples({"input_ids": ids, ROW: rows, CONTINUES: continues})
 
+    def _with_tokens_marked(self, records: list[str], notes: Notes) -> list[str]:
+        control, texts = self.control_tokens, list(records)
+        for index in control.holders(records):
+            record = records[index]
+            if not control.is_ready_made(record.opening if isinstance(record, Fragment) else record):
+                texts[index] = control.mark_text(record, "document", opens=False)
+                if CUT in texts[index]:
+                    notes.remark(index, TYPED)
+        return texts
+
     def _read_ids(self, row: Row) -> Row:
         row = {name: _as_python(value) for name, value in row.items()}
-        ids = row["input_ids"]
+        if is_missing(ids := row["input_ids"]):
+            raise Drop("empty text")
         if not isinstance(ids, list) or not set(map(type, ids)) <= {int}:
             raise DataError(f'"input_ids" is {excerpt(ids)}; expected a list of whole numbers.')
         if ids and not 0 <= min(ids) <= max(ids) < self.engine.size:
@@ -95,6 +120,14 @@ class TextEncoder(Encoder):
         if not numbers["input_ids"]:
             raise Drop("empty text")
         return numbers
+
+
+def _is_bookkeeping(name: Any) -> bool:
+    return folded(name).rpartition("_")[2] in BOOKKEEPING
+
+
+def _holds_objects(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value)
 
 
 def _as_python(value: Any) -> Any:
@@ -129,7 +162,7 @@ class TextDataModule(DataModule):
     join: bool | None = None
     """Whether windows run across documents. By default text is joined, and rows of `input_ids` are not."""
     stride: int | None = None
-    """How far each window moves on, for perplexity with context. Each token is still scored once."""
+    """How far each window of validation and test moves on, for perplexity with context. A token is scored once."""
     add_bos: bool = True
     """Start each document with BOS, where the tokenizer adds one."""
     add_eos: bool = True
@@ -165,7 +198,7 @@ class TextDataModule(DataModule):
             raise DataError(f"stride={self.stride} would skip tokens between windows of {self.window}. Lower it.")
         ready, predicting = _READY in selection.store.examples.columns, split == "predict"
         joined = not predicting and (not ready if self.join is None else self.join)
-        stride = None if predicting else self.stride
+        stride = None if split in ("train", "predict") else self.stride
         if not self.is_masked:
             return WindowView(selection, self.window, stride, joined, labelled=not predicting)
         if self.window < 3:

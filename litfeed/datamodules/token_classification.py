@@ -1,6 +1,5 @@
 """Words and their tags."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -8,19 +7,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from litfeed.datamodules.base.catalog import Catalog
 from litfeed.datamodules.supervised import ClassesDataModule, absence
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import ROW, Examples
-from litfeed.labels import SINGLE_LABEL, Label, Labels, label_columns, read_list, read_tags
-from litfeed.labels.vocabulary import split_tag, tag_order
-from litfeed.preparation import Drop, Encoder, Notes
-from litfeed.preparation.encoder import missing_field, pack
+from litfeed.labels import Label, Labels, label_columns, read_list, read_tags
+from litfeed.labels.vocabulary import split_tag
+from litfeed.layouts.columns import TAGGING
+from litfeed.layouts.missing import is_missing, is_null
+from litfeed.preparation import Drop, Encoder, MissingField, Notes
+from litfeed.preparation.encoder import pack
 from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.sources import Row
 from litfeed.store import Store
 from litfeed.tokenization.inputs import Inputs, call_settings
 from litfeed.tokenization.words import encode_words, window_starts
-from litfeed.views import Selection, Split, View
+from litfeed.views import Selection, View
 from litfeed.views.supervised import FIRST_WORD, LABELLED, WORD_STARTS, TagView
 
 
@@ -32,7 +34,7 @@ class Sentence(NamedTuple):
 
 @dataclass
 class TokenClassificationEncoder(Encoder):
-    fields = {"words": ("tokens",), "tags": ("ner_tags", "labels", "label", "ner")}
+    schema = TAGGING
 
     limit: int | None = None
     add_prefix_space: bool = False
@@ -42,16 +44,23 @@ class TokenClassificationEncoder(Encoder):
     def inputs(self) -> Inputs:
         return Inputs(self.engine, self.limit)
 
+    def optional_fields(self) -> tuple[str, ...]:
+        return ("tags",)
+
     def read(self, row: Row) -> Sentence:
         if "words" not in row:
-            advice = ' If the file has a word a line, set format="conll".' * (list(row) == ["text"])
-            raise DataError(f"{missing_field(row, 'words')}{advice}")
+            hint = 'Name it with columns={"words": "<column>"}. If the file has a word a line, set format="conll".'
+            raise MissingField("words", hint=hint if list(row) == ["text"] else "")
+        if is_missing(row["words"]):
+            raise Drop("no words")
         if (words := read_list(row["words"])) is None and isinstance(row["words"], str):
             words = row["words"].split()
-        if words is None or not (kinds := set(map(type, words))) <= {str, int, float}:
+        if words is None or not (kinds := set(map(type, words))) <= {str, int, float, type(None)}:
             raise DataError(f'"words" is {excerpt(row["words"])}; expected a list of texts.')
         if not words:
             raise Drop("no words")
+        if kinds != {str} and any(gaps := list(map(is_null, words))):
+            raise DataError(f"word {gaps.index(True) + 1} is missing; expected a list of texts.")
         tags = read_tags(row.get("tags"))
         if tags and len(tags.names) != len(words):
             raise DataError(f"there are {len(words)} words and {len(tags.names)} tags.")
@@ -83,7 +92,7 @@ class TokenClassificationEncoder(Encoder):
 
     def _words(self, records: list[Sentence], bounds: Array, notes: Notes) -> Ragged:
         texts = list(chain.from_iterable(record.words for record in records))
-        words, erased = encode_words(self.engine, texts, " " * self.add_prefix_space)
+        words, erased = encode_words(self.control_tokens, texts, " " * self.add_prefix_space)
         for row in np.flatnonzero(Ragged(erased, bounds).reduce(np.add)).tolist():
             notes.remark(row, "a word that the tokenizer erases became the unknown token")
         for row, record in enumerate(records):
@@ -111,26 +120,25 @@ class TokenClassificationDataModule(ClassesDataModule):
     """Each word's tag is on its first token. A long sentence becomes several windows, so no word is lost."""
 
     overflows = ()
-    encoder_class = TokenClassificationEncoder
     label_field = "tags"
 
-    add_prefix_space: bool = False
-    """Give the ids of the tokenizer loaded with `add_prefix_space=True`, as GPT-2's and RoBERTa's should be."""
+    add_prefix_space: bool = True
+    """Put a space before each word where the tokenizer would run them together, as GPT-2's and RoBERTa's do."""
+
+    def make_catalog(self) -> Catalog:
+        catalog = super().make_catalog()
+        catalog.sources = [source.with_default_format("conll") for source in catalog.sources]  # such as eng.train
+        return catalog
 
     def make_encoder(self) -> Encoder:
         spaced = self.add_prefix_space and self._runs_words_together()
         return TokenClassificationEncoder(self.length_limit, spaced, call_settings(self.engine))
 
     def find_labels(self, stores: list[Store]) -> Labels:
-        return Labels.find(stores, self.given["label_names"], SINGLE_LABEL, tag_order)
+        return Labels.find(stores, self.given["label_names"], None, tags=True)
 
     def make_labelled_view(self, selection: Selection) -> View:
         return TagView(selection, self.labels)
-
-    def remarks(self, train: Split) -> Iterable[str]:
-        yield from super().remarks(train)
-        if not self.add_prefix_space and self._runs_words_together():
-            yield "this tokenizer puts no space between the words; add_prefix_space=True gives them as in running text"
 
     def _runs_words_together(self) -> bool:
         return self.engine.tokenizer.decode(self.engine.encode(["a", "b"]).values.tolist()) == "ab"

@@ -12,18 +12,18 @@ import msgspec
 import numpy as np
 import transformers
 
-from litfeed.chat import Chat, ChatOptions, read_chat
+from litfeed.chat import Chat, ChatOptions, ChatReader
+from litfeed.chat.rows import read_row
 from litfeed.chat.vision import VisionTokenizer, place_images
 from litfeed.collators import Collator
 from litfeed.collators.images import IMAGES, ImageCollator
 from litfeed.datamodules.base import DataModule
 from litfeed.datamodules.base.summary import describe_growth
-from litfeed.datamodules.chat import ChatEncoder
 from litfeed.errors import DataError
 from litfeed.examples import CUTS, ROW, TRAINED, Examples
 from litfeed.images import Image, fault_since, read_image
-from litfeed.preparation import Encoder, Notes
-from litfeed.preparation.encoder import FILE, missing_field
+from litfeed.layouts.columns import VISION_CHAT
+from litfeed.preparation import FILE, Encoder, Notes
 from litfeed.ragged import Ragged, offsets_of
 from litfeed.sources import Row
 from litfeed.store import Store
@@ -40,7 +40,7 @@ class Illustrated(NamedTuple):
 
 @dataclass
 class VisionChatEncoder(Encoder):
-    fields = {**ChatEncoder.fields, "images": ("image",)}
+    schema = VISION_CHAT
     reads_path = True
 
     options: ChatOptions
@@ -52,10 +52,12 @@ class VisionChatEncoder(Encoder):
     def chats(self) -> VisionTokenizer:
         return VisionTokenizer(self.engine, self.options, self.image_kwargs)
 
+    @cached_property
+    def reader(self) -> ChatReader:
+        return self.options.reader(self.engine, self.leftovers, self.prompts_only, media=True)
+
     def read(self, row: Row) -> Illustrated:
-        if "messages" not in row:
-            raise missing_field(row, "messages")
-        chat = read_chat(row["messages"], row.get("tools"), row.get("system"), media=True)
+        chat = read_row(self.reader, row, needs_answer=not self.prompts_only)
         folders = [Path(self.image_root).expanduser()] if self.image_root else [Path(row[FILE]).parent, Path()]
         return Illustrated(*place_images(chat, row.get("images"), lambda value: read_image(value, folders)))
 

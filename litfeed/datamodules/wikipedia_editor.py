@@ -8,13 +8,14 @@ from litfeed.collators.editor import TARGET
 from litfeed.datamodules.editor import Edit, EditorDataModule, EditorEncoder, without
 from litfeed.errors import DataError, check_count, excerpt
 from litfeed.examples import ROW, Examples
+from litfeed.layouts.columns import WIKIPEDIA
 from litfeed.preparation import Drop, Encoder, Notes, text_field
 from litfeed.sources import Reading, Row
 
 
 @dataclass
 class WikipediaEditorEncoder(EditorEncoder):
-    fields = {"text": ()}
+    schema = WIKIPEDIA
 
     parts: list[tuple[int, int | None]]
     min_target_tokens: int

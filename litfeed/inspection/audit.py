@@ -53,7 +53,8 @@ def inspect(
                 training = plan(opened, run, widths_of([scans[view] for view in first.views]))
             except DataError as error:
                 errors.append(error)
-    inputs = [account(store, views) for store, views in views_by_store(splits).items()]
+    stores = views_by_store(splits)
+    inputs = [account(store, views) for store, views in stores.items()]
     portions = [portion for split in splits for portion in _portions(opened, split, scans, twins)]
     labels = _count_labels(splits, scans, vocabulary)
     found = [
@@ -61,6 +62,7 @@ def inspect(
         *findings.about_tokens(opened, list(scans.values())),
         *findings.about_twins(splits, twins),
         *findings.about_rows(inputs),
+        *(finding for store, views in stores.items() for finding in findings.about_reading(store, views.values())),
         *findings.about_task(opened, first),
         *findings.about_mixture(portions),
         *findings.about_labels(labels),

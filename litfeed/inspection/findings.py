@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from litfeed.datamodules import DataModule
-from litfeed.datamodules.base.summary import describe_growth
+from litfeed.datamodules.base.summary import describe_growth, describe_reading
 from litfeed.inspection.facts import Cause, Finding, Input, Level, Portion, Training
 from litfeed.inspection.rows import Twins, places, stored_rows
 from litfeed.inspection.scan import Scan, widths_of
@@ -33,6 +33,18 @@ def about_rows(inputs: Sequence[Input]) -> Iterator[Finding]:
             if each.fate != "bad":
                 level: Level = "warning" if _is_fault(each) else "note"
                 yield Finding(level, each.fate, _sentence(f"{rows}{verb}: {each.cause}"), each.places)
+
+
+def about_reading(store: Store, views: Iterable[View]) -> Iterator[Finding]:
+    source = store.manifest.source
+    if prose := store.reading_notes("unread prose"):
+        message = (
+            f"{source} has text that is not read, in {', '.join(prose)}. If the model should see it, add it with "
+            "columns or transform; if not, list it in ignore_columns."
+        )
+        yield Finding("warning", "unread_prose", message)
+    if line := describe_reading(store, [guess for view in views for guess in view.guesses]):
+        yield Finding("note", "reading", f"{source}: {line}.")
 
 
 def _is_fault(cause: Cause) -> bool:

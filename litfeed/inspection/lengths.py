@@ -17,6 +17,7 @@ from litfeed.views import Split, View
 
 _MOST_BINS = 14
 _MOST_LIMITS = 8
+_LIMITED = ("dropped", "cut", "kept")
 
 
 def measure(data: DataModule, split: Split, max_length: int | None, vocabulary: Vocabulary) -> Lengths:
@@ -74,7 +75,7 @@ def _limits_while_encoding(data: DataModule) -> bool:
 
 def _encoded_whole(data: DataModule, split: Split, max_length: int | None) -> Split:
     """What the limit cut off is not in the cache, so if it cut anything the source is encoded again without it."""
-    causes = (note.cause for view in split.views for note in view.store.manifest.notes if note.fate != "bad")
+    causes = (note.cause for view in split.views for note in view.store.manifest.notes if note.fate in _LIMITED)
     if not any(re.search(rf"\b{max_length}\b", cause) for cause in causes):
         return split
     whole = attempt(data, {"max_length": UNLIMITED, "rebuild": False})

@@ -7,21 +7,22 @@ from itertools import islice
 import litfeed.datamodules
 from litfeed.datamodules import DataModule, TextDataModule
 from litfeed.errors import DataError, excerpt
-from litfeed.preparation import FILE, Drop, Entry, Recipe
+from litfeed.preparation import FILE, Entry, Notes, Recipe
 from litfeed.sources import Row
 
-# A task → how many of its fields a source must have. Of tasks that fit equally well, the earlier is taken.
+# A task → the fields that a source must have for it: one of each group. Of tasks that fit equally well, the earlier is
+# taken.
 _TASKS = {
-    "ChatDataModule": 1,
-    "InstructionDataModule": 2,
-    "TextDataModule": 1,
-    "PreferenceDataModule": 2,
-    "ClassificationDataModule": 2,
-    "TokenClassificationDataModule": 2,
-    "Seq2SeqDataModule": 2,
-    "VisionChatDataModule": 2,
-    "EditorDataModule": 2,
-    "CounterFactDataModule": 2,
+    "ChatDataModule": ["messages"],
+    "InstructionDataModule": ["prompt input context", "completion"],
+    "TextDataModule": ["text input_ids"],
+    "PreferenceDataModule": ["rejected label", "chosen completion messages"],
+    "ClassificationDataModule": ["text", "label text_pair"],
+    "TokenClassificationDataModule": ["words", "tags"],
+    "Seq2SeqDataModule": ["source", "target"],
+    "VisionChatDataModule": ["images", "messages completion"],
+    "EditorDataModule": ["editor", "target"],
+    "CounterFactDataModule": ["requested_rewrite", "generation_continuations generation_prompts"],
 }
 _ROWS_TRIED = 64
 
@@ -34,21 +35,21 @@ def recognise(data: DataModule) -> type[DataModule]:
     """
     fits: dict[type[DataModule], tuple[bool, int]] = {}
     refusals = []
-    for name, least in _TASKS.items():
+    for name, groups in _TASKS.items():
         task = getattr(litfeed.datamodules, name)
         try:
             entry, rows = _first_rows(task, data)
         except DataError as error:
             refusals.append(error)
             continue
-        recipe, field_of = entry.recipe, entry.recipe.column_map.field_of
-        names = {str(name).strip().lower() for row in [*rows, recipe.columns] for name in row}
-        if (count := len({field_of[name] for name in names & field_of.keys()})) >= least:
-            fits[task] = 2 * sum(_can_read(recipe, row, entry.parts[0].name) for row in rows) > len(rows), count
+        recipe = entry.recipe
+        found = _fields_found(recipe, rows)
+        if all(found.intersection(group.split()) for group in groups):
+            fits[task] = 2 * _count_readable(recipe, rows, entry.parts[0].name) > len(rows), len(found)
+    if len(refusals) >= len(_TASKS) - 1 and not any(reads for reads, _ in fits.values()):
+        raise refusals[0]  # tagging alone tries a file of no known format
     if fits:
         return max(fits, key=fits.__getitem__)
-    if len(refusals) == len(_TASKS):
-        raise refusals[0]
     entry, rows = _first_rows(TextDataModule, data)
     if not rows or entry.recipe.encoder.guess_columns(rows):  # with no sound row, any task will say what is wrong
         return TextDataModule
@@ -59,7 +60,8 @@ def recognise(data: DataModule) -> type[DataModule]:
 
 
 def _first_rows(task: type[DataModule], data: DataModule) -> tuple[Entry, list[Row]]:
-    other = task(data.source, data.tokenizer, columns=data.columns, transform=data.transform, cache_dir=data.cache_dir)
+    options = {name: getattr(data, name) for name in ("columns", "ignore_columns", "transform", "cache_dir")}
+    other = task(data.source, data.tokenizer, **options)
     other.engine = data.engine
     entry = other.catalog.entries(predicting=False, refresh=False)[0][2]
     recipe = entry.recipe
@@ -74,10 +76,15 @@ def _transformed(recipe: Recipe, row: Row) -> list[Row]:
     return []
 
 
-def _can_read(recipe: Recipe, row: Row, file: str) -> bool:
-    try:
-        with contextlib.suppress(Drop):
-            recipe.encoder.read(recipe.column_map(row | {FILE: file}))
-    except DataError:
-        return False
-    return True
+def _fields_found(recipe: Recipe, rows: list[Row]) -> set[str]:
+    column_map = recipe.reader.column_map
+    found = {column_map.field_of[name] for name in recipe.columns}
+    for row in rows:
+        with contextlib.suppress(DataError):  # a column that `columns` names is missing
+            found.update(column_map.match(row).origins)
+    return found
+
+
+def _count_readable(recipe: Recipe, rows: list[Row], file: str) -> int:
+    recipe.reader.read([(number, row | {FILE: file}) for number, row in enumerate(rows)], notes := Notes())
+    return len(rows) - len({number for number, note in notes if note.fate == "bad"})

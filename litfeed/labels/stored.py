@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from litfeed.examples import Column
+from litfeed.examples import LABEL_WEIGHTS, Column
 from litfeed.labels.reading import Label, class_name
 from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.store import Store
@@ -25,7 +25,7 @@ def label_columns(labels: Sequence[Label | None]) -> dict[str, Column]:
     found = [label or _NONE for label in labels]
     names = [label.names for label in found]
     keys = {name: _key(name) for name in set(chain.from_iterable(names))}
-    values = {name: _number(name) for name in keys}
+    values = {name: number_of(name) for name in keys}
     offsets = offsets_of(list(map(len, names)))
     declaring = {id(label.declared): index for index, label in enumerate(found)}.values()
     declared = [""] * len(found)
@@ -37,6 +37,7 @@ def label_columns(labels: Sequence[Label | None]) -> dict[str, Column]:
         VALUE: np.array([values[own[0]] if len(own) == 1 else np.nan for own in names]),
         _NAMES: _texts([own[0] if len(own) == 1 else "\0".join(dict.fromkeys(own)) for own in names]),
         _DECLARED: _texts(declared),
+        LABEL_WEIGHTS: Ragged.from_lists([label.weights for label in found], np.float32),
     }
 
 
@@ -52,6 +53,12 @@ def names_in(store: Store, examples: Array | slice = _ALL) -> dict[int, tuple[st
     return {key: (names[key], owner) for key, owner in zip(distinct.tolist(), owners, strict=True)}
 
 
+def counts_in(store: Store) -> dict[str, int]:
+    """How often each name occurs."""
+    _, counts = np.unique(store.examples.ragged(KEYS).values, return_counts=True)
+    return {name: count for (name, _), count in zip(names_in(store).values(), counts.tolist(), strict=True)}
+
+
 def declared_in(store: Store) -> list[str]:
     declaring = np.flatnonzero(store.examples.ragged(_DECLARED).lengths).tolist()
     return list(dict.fromkeys(name for example in declaring for name in _read(store, _DECLARED, example)))
@@ -61,7 +68,7 @@ def _key(name: str) -> int:
     return xxh3_64_intdigest(name.encode())
 
 
-def _number(name: str) -> float:
+def number_of(name: str) -> float:
     try:
         return float(name) if "_" not in name else np.nan
     except ValueError:

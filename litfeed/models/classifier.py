@@ -64,7 +64,7 @@ class Classifier(LabelledModel):
             return
         if self.problem_type == MULTI_LABEL:
             losses = functional.binary_cross_entropy_with_logits(logits, labels.float(), reduction="none").mean(dim=1)
-            chosen = (logits > 0).long()
+            chosen, labels = (logits > 0).long(), labels >= 0.5  # a soft label counts as its likelier side
         else:
             losses, chosen = functional.cross_entropy(logits, labels, reduction="none"), logits.argmax(dim=1)
         metrics["loss"].update(losses[real])

@@ -1,7 +1,8 @@
 """From a source's rows to an entry in the cache."""
 
-from litfeed.preparation.encoder import FILE, Drop, Encoder, Notes, text_field
+from litfeed.preparation.columns import FILE, MissingField
+from litfeed.preparation.encoder import Drop, Encoder, Notes, text_field
 from litfeed.preparation.entry import Entry
 from litfeed.preparation.recipe import Recipe, resolve
 
-__all__ = ["FILE", "Drop", "Encoder", "Entry", "Notes", "Recipe", "resolve", "text_field"]
+__all__ = ["FILE", "Drop", "Encoder", "Entry", "MissingField", "Notes", "Recipe", "resolve", "text_field"]

@@ -1,103 +1,312 @@
-"""Finding a task's fields among a row's columns."""
+"""Finding a task's fields among a row's columns, and knowing which columns that leaves unread."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import json
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from litfeed.errors import DataError, excerpt
+from litfeed.layouts.columns import LIKELY_CONTEXTS, NESTED, Column, Columns, Schema, as_list, columns_in
+from litfeed.layouts.missing import is_empty, is_missing
+from litfeed.layouts.values import folded
 from litfeed.sources import Row
 
-Columns = Mapping[str, str | int]
+FILE = "__file__"
+"""The key under which a row holds its file's name. Keys spelt like this are litfeed's own, and are never reported."""
+
+_MOST_LISTED = 30
 
 
-class _Renaming(NamedTuple):
-    copies: list[tuple[str, Any]]
-    """New name and present column."""
-    paths: list[tuple[str, str]]
-    hidden: list[Any]
+class MissingField(DataError):
+    """A row has no column for a field. Reading adds the row's columns and the remedy to the message.
+
+    Args:
+        lead: What the message says first.
+        hint: A remedy to give in place of `columns`.
+        advised: For a field, the name that `columns` should call it by, where its own name would mean another format.
+    """
+
+    def __init__(self, *fields: str, lead: str = "", hint: str = "", advised: Mapping[str, str] | None = None) -> None:
+        self.fields, self.hint = [(advised or {}).get(name, name) for name in fields], hint
+        super().__init__(f"{lead}no column holds {' or '.join(map(excerpt, fields))}")
+
+
+class MissingColumn(DataError):
+    """A row lacks a column that `columns` names."""
+
+
+@dataclass(frozen=True)
+class Path:
+    """A dotted path into a column."""
+
+    column: Any
+    steps: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return ".".join([str(self.column), *self.steps])
+
+
+@dataclass
+class Origin:
+    """Where a field is found."""
+
+    name: str
+    """The name that it was found by, which may tell one format from another."""
+    columns: list[Any]
+    joined: bool = False
+    """Whether several columns are read together. If not, they are rivals, of which only one may have a value."""
+
+
+@dataclass(eq=False)
+class Match:
+    """How the rows that have one set of columns are read."""
+
+    origins: dict[str, Origin]
+    """The fields that are read."""
+    given: dict[str, Any]
+    """The `columns` in force: the user's, and the presets that apply."""
+    guesses: list[str]
+    keeps_numbers: bool = False
+    unread: list[Any] = field(default_factory=list)
+    meaningful: list[Any] = field(default_factory=list)
+    """Those of the unread columns that may be refused."""
+    may_nest: bool = False
+    hidden: list[Any] = field(default_factory=list)
+    """What the Encoder must not see: ignored columns, and unread ones that bear a field's name."""
+    copies: list[tuple[str, Any]] = field(default_factory=list)
+    computed: list[tuple[str, Origin]] = field(default_factory=list)
+    changes_rows: bool = False
+
+    def advice(self, changes: dict[str, Any]) -> str:
+        """A `columns` to suggest. It repeats what is in force, since following it replaces that."""
+        return f"columns={json.dumps(self.given | changes, ensure_ascii=False, default=str)}"
+
+    def values(self, row: Row) -> list[Any]:
+        """All that is read of the row."""
+        return [_value(row, column) for origin in self.origins.values() for column in origin.columns]
 
 
 class ColumnMap:
     """Gives each field its own name in the row, whichever column, alias or letter case the data uses.
 
-    The alias in use stays in the row too, in lower case, since it may tell one format from another.
+    Args:
+        columns: What the user named. It outranks the schema's presets, which outrank its aliases.
+        optional: The fields that a row may lack even if `columns` names them, as rows to predict on lack a label.
+        ignored: The columns to leave unread, with their names folded.
     """
 
-    def __init__(self, fields: Mapping[str, tuple[str, ...]], columns: Columns) -> None:
-        self.field_of = {name: field for field, others in fields.items() for name in (field, *others)}
-        self.columns = columns
-        self._renamings: dict[tuple[Any, ...], _Renaming | None] = {}
-        if fields and (unknown := [name for name in columns if name not in self.field_of]):
-            raise DataError(
-                f"columns sets {excerpt(unknown[0])}, which this task does not read. It maps the task's field to the "
-                f"data's column, and the fields are {', '.join(self.field_of)}."
-            )
+    def __init__(
+        self, schema: Schema, columns: Columns, optional: Collection[str] = (), ignored: Collection[str] = ()
+    ) -> None:
+        self.schema, self.columns, self.optional, self.ignored = schema, columns, optional, ignored
+        self.field_of = {name: own for own, others in schema.fields.items() for name in (own, *others)}
+        self._matches: dict[tuple[Any, ...], dict[str, Match]] = {}
+        self._check_columns()
 
     def finds_any(self, rows: list[Row]) -> bool:
-        return bool(self.columns) or any(_folded(name) in self.field_of for row in rows for name in row)
+        return bool(self.columns) or any(self.match(row).origins for row in rows)
 
-    def __call__(self, row: Row) -> Row:
+    def match(self, row: Row) -> Match:
         names = tuple(row)
-        try:
-            renaming = self._renamings[names]
-        except KeyError:
-            renaming = self._renamings[names] = self._work_out(names)
-        if renaming is None:
-            return row
+        if (forms := self._matches.get(names)) is None:
+            forms = self._matches[names] = self._match_forms(names)
+        if len(forms) > 1:
+            for deciding, match in forms.items():
+                if any(not is_empty(_value(row, column)) for column in match.origins[deciding].columns):
+                    return match
+        return next(iter(forms.values()))
+
+    def apply(self, match: Match, row: Row) -> Row:
+        """The row with each field under its own name, and also under the alias that it was found by."""
         mapped = dict(row)
-        for name in renaming.hidden:
+        for name in match.hidden:
             del mapped[name]
-        for name, column in renaming.copies:
+        for name, column in match.copies:
             mapped[name] = row[column]
-        for name, path in renaming.paths:
-            mapped[name] = _follow(row, path)
+        for own, origin in match.computed:
+            if origin.joined or len(origin.columns) == 1:
+                mapped[own] = mapped[origin.name] = self._joined(own, origin, row)
+            else:
+                column = self._only_rival(own, match, row)
+                mapped[own] = mapped[folded(column)] = row[column]
         return mapped
 
-    def _work_out(self, names: tuple[Any, ...]) -> _Renaming | None:
-        renaming = _Renaming([], [], [])
-        by_folded = {_folded(name): name for name in names}
-        taken = set()
-        for alias, wanted in self.columns.items():
-            field = self.field_of.get(alias, alias)
-            column = wanted if wanted in names else by_folded.get(_folded(wanted))
-            if column is not None:
-                renaming.copies.extend([(field, column), (alias, column)])
-                taken.add(column)
-            elif isinstance(wanted, str) and wanted.partition(".")[0] in names:
-                renaming.paths.extend([(field, wanted), (alias, wanted)])
-            elif alias in names:  # a transform has made the field itself
-                renaming.copies.extend([(field, alias), (alias, alias)])
-            else:
-                raise DataError(f"columns names {excerpt(wanted)}, but the columns found are {_listed(names)}.")
-        chosen = {self.field_of.get(alias, alias) for alias in self.columns}
-        found: dict[str, Any] = {}
-        for name in names:
-            if (known := self.field_of.get(_folded(name))) is None:
-                continue
-            if known in chosen or name in taken:
-                renaming.hidden.append(name)
-            elif found.setdefault(known, name) != name:
+    def _check_columns(self) -> None:
+        named: dict[str, str] = {}
+        for name, wanted in self.columns.items():
+            if self.schema.fields and name not in self.field_of:
                 raise DataError(
-                    f'both {excerpt(found[known])} and {excerpt(name)} could be the field "{known}"; the columns found '
-                    f'are {_listed(names)}. Choose with columns={{"{_folded(name)}": "{name}"}}.'
+                    f"columns sets {excerpt(name)}, which this task does not read. It maps the task's field to the "
+                    f"data's column, and the fields are {', '.join(self.field_of)}."
                 )
-            elif name != known:
-                renaming.copies.extend([(known, name), (_folded(name), name)])
-        return renaming if any(renaming) else None
+            if (first := named.setdefault(self.field_of.get(name, name), name)) != name:
+                raise DataError(f'columns sets both "{first}" and "{name}", which are one field. Give it a list.')
+            if ignored := [column for column in as_list(wanted) if folded(column) in self.ignored]:
+                raise DataError(f"{excerpt(ignored[0])} is in both columns and ignore_columns. Take it out of one.")
+
+    def _match_forms(self, names: tuple[Any, ...]) -> dict[str, Match]:
+        """A match for each form that rows with these columns may have, by the field that decides on it."""
+        visible = [name for name in names if folded(name) not in self.ignored]
+        origins = self._named(self.columns, visible)
+        named, presets = set(origins), dict[str, Any]()
+        for preset in self.schema.presets:
+            if self._fits(preset, visible, origins):
+                origins |= (found := self._named(preset, visible))
+                presets |= {own: o.columns if o.joined else o.columns[0] for own, o in found.items()}
+        origins = self._by_alias(visible, origins) | origins
+        guesses = [f"read as columns={json.dumps(presets, ensure_ascii=False)}"] if presets else []
+
+        def match(fields: Collection[str], deciding: str = "") -> Match:
+            read = {own: origin for own, origin in origins.items() if own in fields}
+            given = {own: columns for own, columns in presets.items() if own in read}
+            made = Match(read, given | dict(self.columns), guesses if given else [])
+            made.keeps_numbers = deciding in self.schema.keeps_numbers
+            return self._completed(made, names)
+
+        forms = {own: {own, *others} for own, others in self.schema.forms.items()}
+        fitting = {own: match(fields, own) for own, fields in forms.items() if own in origins and named <= fields}
+        return fitting or {"": match(origins)}
+
+    def _named(self, columns: Columns, names: list[Any]) -> dict[str, Origin]:
+        origins = {}
+        for name, wanted in columns.items():
+            own = self.field_of.get(name, name)
+            found = [_find(column, names) for column in as_list(wanted)]
+            if None not in found:
+                origins[own] = Origin(name, found, joined=not isinstance(wanted, str | int))
+            elif name in names:  # a transform has made the field itself
+                origins[own] = Origin(name, [name])
+            elif own not in self.optional or any(column is not None for column in found):
+                absent = as_list(wanted)[found.index(None)]
+                raise MissingColumn(f"columns names {excerpt(absent)}, but the columns found are {listed(names)}.")
+        return origins
+
+    def _fits(self, preset: Columns, names: list[Any], origins: dict[str, Origin]) -> bool:
+        found = [_find(column, names) for column in columns_in(preset)]
+        if None in found or not _columns_of(origins.values()).isdisjoint(found):
+            return False
+        named = {*origins, *(self.field_of.get(name, name) for name in self.columns)}
+        others = {self.field_of.get(folded(name)) for name in names if name not in found}
+        return preset.keys().isdisjoint(named | others)
+
+    def _by_alias(self, names: list[Any], settled: dict[str, Origin]) -> dict[str, Origin]:
+        taken = _columns_of(settled.values())
+        named = {*settled, *(self.field_of.get(name, name) for name in self.columns)}
+        origins: dict[str, Origin] = {}
+        for name in names:
+            own = self.field_of.get(folded(name)) or self.field_of.get(name)
+            if own is not None and own not in named and name not in taken:
+                origins.setdefault(own, Origin(folded(name), [])).columns.append(name)
+        return origins
+
+    def _completed(self, match: Match, names: tuple[Any, ...]) -> Match:
+        read = _columns_of(match.origins.values())
+        for own, origin in match.origins.items():
+            column = origin.columns[0]
+            if origin.joined or len(origin.columns) > 1 or isinstance(column, Path):
+                match.computed.append((own, origin))
+            else:
+                match.copies += [(name, column) for name in {own, origin.name} if name != column]
+        in_place = {name for own, origin in match.origins.items() for name in (own, origin.name)}
+        for name in names:
+            is_ignored = folded(name) in self.ignored
+            if is_ignored or (folded(name) in self.field_of and not (name in in_place and name in read)):
+                match.hidden.append(name)
+            if self.schema.fields and not is_ignored and name not in read and not is_own_key(name):
+                match.unread.append(name)
+        refusable = (*self.schema.meanings, *LIKELY_CONTEXTS) if self.schema.meanings else ()
+        match.meaningful = [name for name in match.unread if folded(name) in refusable]
+        match.may_nest = any(folded(name) in NESTED for name in match.unread)
+        match.changes_rows = bool(match.hidden or match.copies or match.computed)
+        return match
+
+    def _joined(self, own: str, origin: Origin, row: Row) -> Any:
+        values = [_value(row, column) for column in origin.columns]
+        if len(values) == 1:
+            return values[0]
+        if own == self.schema.label_field:
+            return dict(zip(map(str, origin.columns), values, strict=True))
+        texts = [as_text(value, column, lists=True) for value, column in zip(values, origin.columns, strict=True)]
+        return "\n\n".join(text for text in texts if not is_missing(text))
+
+    def _only_rival(self, own: str, match: Match, row: Row) -> Any:
+        """Two columns for one field are no doubt as long as they agree, or only one has a value."""
+        rivals = match.origins[own].columns
+        filled = [column for column in rivals if not is_empty(row[column])]
+        if all(repr(row[column]) == repr(row[filled[0]]) for column in filled[1:]):
+            return (filled or rivals)[0]
+        remedy = f"Leave one out, as with {ignore_advice(self.ignored, filled[1:])}."
+        if own in self.schema.texts and all(isinstance(row[column], str) for column in filled):
+            is_pair = "text_pair" in self.schema.fields and "text_pair" not in match.origins and len(rivals) == 2
+            changes = {"text": rivals[0], "text_pair": rivals[1]} if is_pair else {match.origins[own].name: rivals}
+            remedy = f"Read both with {match.advice(changes)}, or l{remedy[1:]}"
+        raise DataError(f'both {excerpt(filled[0])} and {excerpt(filled[1])} could be the field "{own}". {remedy}')
 
 
-def _follow(row: Row, path: str) -> Any:
-    value: Any = row
-    for step in path.split("."):
+def check_columns(columns: Columns) -> None:
+    for name, wanted in columns.items():
+        given = wanted if isinstance(wanted, list | tuple) else [wanted]
+        if not given or not all(isinstance(column, str | int) for column in given):
+            raise DataError(
+                f"columns gives {excerpt(wanted)} for {excerpt(name)}; expected a column or a list of them."
+            )
+
+
+def ignore_advice(ignored: Collection[str], names: Iterable[Any]) -> str:
+    return f"ignore_columns={json.dumps([*sorted(ignored), *names], ensure_ascii=False, default=str)}"
+
+
+def as_text(value: Any, name: Any, *, lists: bool = False) -> str:
+    """A value that must be text; empty if it is missing. A number is the text that a CSV file would have given.
+
+    Args:
+        lists: Join a list of texts, with empty lines between them.
+    """
+    if isinstance(value, str):
+        return value
+    if is_missing(value):
+        return ""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    if lists and isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        return "\n\n".join(value)
+    raise DataError(f"{excerpt(str(name))} is {excerpt(value)}; expected text.")
+
+
+def is_own_key(name: Any) -> bool:
+    return isinstance(name, str) and name.startswith("__") and name.endswith("__")
+
+
+def listed(names: Iterable[Any]) -> str:
+    """Columns as a message lists them."""
+    shown = [excerpt(name) for name in names if not is_own_key(name)]
+    return ", ".join(shown[:_MOST_LISTED] + ["…"] * (len(shown) > _MOST_LISTED)) or "none"
+
+
+def _find(wanted: Column, names: list[Any]) -> Any:
+    """The column or `Path` that a name stands for, or None."""
+    if wanted in names:
+        return wanted
+    by_folded = {folded(name): name for name in names}
+    if folded(wanted) in by_folded:
+        return by_folded[folded(wanted)]
+    first, *steps = str(wanted).split(".")
+    return Path(by_folded[folded(first)], tuple(steps)) if steps and folded(first) in by_folded else None
+
+
+def _columns_of(origins: Iterable[Origin]) -> set[Any]:
+    return {column.column if isinstance(column, Path) else column for origin in origins for column in origin.columns}
+
+
+def _value(row: Row, column: Any) -> Any:
+    if not isinstance(column, Path):
+        return row[column]
+    value = row[column.column]
+    for step in column.steps:
+        if is_empty(value):
+            return None
         try:
             value = value[int(step) if isinstance(value, list) else step]
         except (LookupError, TypeError, ValueError):
-            raise DataError(f'columns names "{path}", but there is no "{step}" in {excerpt(value)}.') from None
+            raise DataError(f'columns names "{column}", but there is no "{step}" in {excerpt(value)}.') from None
     return value
-
-
-def _folded(name: Any) -> str:
-    return str(name).strip().lower()
-
-
-def _listed(names: tuple[Any, ...]) -> str:
-    return ", ".join(map(excerpt, names)) or "none"

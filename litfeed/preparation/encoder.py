@@ -2,17 +2,22 @@
 
 import copy
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import msgspec
 
-from litfeed.errors import DataError, excerpt
+from litfeed.errors import DataError
 from litfeed.examples import ROW, Example, Examples
+from litfeed.layouts.columns import Fields, Schema
+from litfeed.layouts.missing import is_null
+from litfeed.layouts.values import folded
+from litfeed.preparation.columns import MissingField, as_text
+from litfeed.preparation.leftovers import Leftovers
 from litfeed.sources import Reading, Row
 from litfeed.store import Note
 from litfeed.tokenization import Engine
-
-FILE = "__file__"
+from litfeed.tokenization.literals import ControlTokens
 
 _PACKER = msgspec.msgpack.Encoder(
     enc_hook=lambda value: value.tolist() if hasattr(value, "tolist") else str(value), order="sorted"
@@ -51,14 +56,17 @@ class Encoder:
     the cause; the place is added for you.
     """
 
-    fields: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    """Each field that the task reads → the other column names that stand for it."""
+    fields: ClassVar[Fields] = {}
+    """Each field that the task reads → the other column names that stand for it. Setup names every other column."""
+    schema: ClassVar[Schema | None] = None
+    """In place of `fields`, for a task that also has published layouts, and columns that it refuses."""
     reads_path: ClassVar[bool] = False
     """Whether `row[FILE]` is needed. The file's name is then in the cache key."""
-    version: ClassVar[int] = 1
+    version: ClassVar[int] = 2
     """Built-in encoders count by name and version, not by code, so that an upgrade keeps the cache."""
 
     engine: Engine
+    leftovers: Leftovers
 
     @property
     def tokenizer(self) -> Any:
@@ -68,13 +76,25 @@ class Encoder:
     def processor(self) -> Any:
         return self.engine.processor
 
-    def bound(self, engine: Engine) -> Self:
+    @cached_property
+    def control_tokens(self) -> ControlTokens:
+        return ControlTokens(self.engine)
+
+    def bound(self, engine: Engine, leftovers: Leftovers) -> Self:
         encoder = copy.copy(self)
-        encoder.engine = engine
+        encoder.engine, encoder.leftovers = engine, leftovers
         return encoder
 
+    def declared_schema(self) -> Schema:
+        """An Encoder that lists its own fields has chosen them, so no other column is refused."""
+        return Schema(self.fields, meanings={}) if self.fields or self.schema is None else self.schema
+
+    def optional_fields(self) -> tuple[str, ...]:
+        """The fields that a row may lack although `columns` names them, as a row to predict on lacks its answer."""
+        return ()
+
     def reading(self) -> Reading:
-        return Reading(names=tuple(name for field, others in self.fields.items() for name in (field, *others)))
+        return Reading(names=tuple(map(folded, self.declared_schema().names)))
 
     def guess_columns(self, rows: list[Row]) -> dict[str, Any]:
         """Field → column, for a chunk of rows in which no field was found by name."""
@@ -82,7 +102,8 @@ class Encoder:
 
     def read(self, row: Row) -> Any:
         """Check a row and return the record that is encoded. Rows with equal records fall in the same split."""
-        return {field: row[field] for field in self.fields if field in row} if self.fields else row
+        names = [field for field in self.fields if field in row] if self.fields else row
+        return {name: None if is_null(row[name]) else row[name] for name in names}
 
     def key(self, record: Any) -> bytes:
         """What a record's split is decided by."""
@@ -106,21 +127,11 @@ class Encoder:
 
 
 def text_field(row: Row, field: str, default: str | None = None) -> str:
-    """A field that must be text. A number counts as the text that a CSV file would have given."""
-    value = row.get(field)
-    if isinstance(value, str):
+    """A field that must be text; empty if its value is missing. Without a `default`, the row must have its column."""
+    if isinstance(value := row.get(field), str):
         return value
-    if type(value) in (int, float):
-        return str(value)
-    if value is None and default is not None:
-        return default
-    if field not in row:
-        raise missing_field(row, field)
-    raise DataError(f'"{field}" is {"null" if value is None else excerpt(value)}; expected text.')
-
-
-def missing_field(row: Row, field: str) -> DataError:
-    found = ", ".join(excerpt(name) for name in row if name != FILE) or "none"
-    return DataError(
-        f'no column holds "{field}"; the columns found are {found}. Name it with columns={{"{field}": "<column>"}}.'
-    )
+    if field in row:
+        return as_text(value, field)
+    if default is None:
+        raise MissingField(field)
+    return default

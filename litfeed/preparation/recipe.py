@@ -14,8 +14,12 @@ from litfeed.digests import digest
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import ROW, TARGETS, Examples
 from litfeed.fingerprint import fingerprint
-from litfeed.preparation.columns import ColumnMap, Columns
-from litfeed.preparation.encoder import FILE, Drop, Encoder, Notes
+from litfeed.layouts.columns import Columns, columns_in
+from litfeed.layouts.values import folded
+from litfeed.preparation.columns import FILE, check_columns
+from litfeed.preparation.encoder import Drop, Encoder, Notes
+from litfeed.preparation.leftovers import Leftovers
+from litfeed.preparation.rows import RowReader
 from litfeed.ragged import Array, Ragged
 from litfeed.sources import Chunk, Row, Rows
 from litfeed.store import FORMAT, Note, Shard
@@ -38,22 +42,29 @@ def resolve(option: str, value: Any) -> Any:
 class Recipe:
     """A row goes through the transform, then `columns`, then the encoder."""
 
-    def __init__(self, encoder: Encoder, engine: Engine, columns: Columns | None, transform: Any) -> None:
+    def __init__(
+        self, encoder: Encoder, engine: Engine, columns: Columns | None, transform: Any, ignored: Sequence[Any] = ()
+    ) -> None:
         transform = resolve("transform", transform)
         if transform is not None and not callable(transform):
             raise DataError(f"transform is {excerpt(transform)}; expected a function or its import path.")
         self.engine = engine
-        self.encoder = encoder.bound(engine)
+        self.encoder = encoder.bound(engine, Leftovers(ignored))
         self.columns = dict(columns or {})
-        self.column_map = ColumnMap(encoder.fields, self.columns)
+        check_columns(self.columns)
         self.transform = transform and _with_tokenizer(transform, engine)
-        reading = self.encoder.reading()
+        reading, named = self.encoder.reading(), columns_in(self.columns)
+        by_position = any(isinstance(column, int) for column in named)
         self.reading = dataclasses.replace(
             reading,
-            names=(*reading.names, *(str(name).lower() for name in self.columns.values())),
-            headerless=reading.headerless or any(isinstance(name, int) for name in self.columns.values()),
+            names=(*reading.names, *(folded(name) for column in named for name in (column, str(column).split(".")[0]))),
+            headerless=reading.headerless or by_position,
+            same_width=by_position,
             fragments=reading.fragments and transform is None,
+            unwraps=transform is None,  # a transform sees the row as the file has it
+            ignored=tuple(sorted(self.encoder.leftovers.ignored)),
         )
+        self.reader = RowReader(self.encoder, self.columns, self.reading.names)
         self.ingredients = {
             "tokenizer or template": engine.identity,
             "task settings": digest(fingerprint(encoder), encoder.version, self.reading),
@@ -74,6 +85,7 @@ class Recipe:
             first += len(rows.rows)
         hashes = self._hash(records, owners, first, notes)
         examples = self._encode(records, np.array(owners, np.int64), notes)
+        self._note_leftovers(0, notes)
         unexplained = np.ones(first, bool)
         unexplained[[row for row, note in notes if note.fate in ("bad", "dropped")]] = False
         unexplained[examples.numbers(ROW) if len(examples) else []] = False
@@ -88,15 +100,16 @@ class Recipe:
             numbered = [(number, made) for number, row in numbered for made in self._transformed(number, row, notes)]
         if self.encoder.reads_path:
             numbered = [(number, {**row, FILE: parsed.file}) for number, row in numbered]
-        rows, column_map, read = [row for _, row in numbered], self.column_map, self.encoder.read
-        if not column_map.finds_any(rows):
-            column_map = ColumnMap(self.encoder.fields, self.encoder.guess_columns(rows))
-        for number, row in numbered:
-            try:
-                records.append(read(column_map(row)))
-                owners.append(number)
-            except (Drop, DataError) as error:
-                notes.reject(number, error)
+        read, read_from = self.reader.read(numbered, notes)
+        records += read
+        owners += read_from
+        for guess in parsed.guesses:
+            self.encoder.leftovers.guess(guess)
+        self._note_leftovers(first, notes)
+
+    def _note_leftovers(self, first: int, notes: Notes) -> None:
+        """They concern no row in particular, and are kept with the chunk's first."""
+        notes += [(first, note) for note in self.encoder.leftovers.take()]
 
     def _transformed(self, number: int, row: Row, notes: Notes) -> list[Row]:
         try:

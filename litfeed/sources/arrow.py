@@ -5,13 +5,23 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from litfeed.layouts.values import MAX_DEPTH, too_deep
 from litfeed.sources.file import File, reading_errors
 from litfeed.sources.part import CHUNK_BYTES, Reading, Rows
-from litfeed.sources.rows import MAX_DEPTH, MAX_ROW_BYTES, TOO_DEEP, TOO_LARGE, Fault, add_row, too_deep
+from litfeed.sources.rows import MAX_ROW_BYTES, TOO_DEEP, TOO_LARGE, Fault, add_row
 
 Restore = Callable[[Any], Any]
 
-BATCH_ROWS = 1024
+_BATCH_ROWS = 1024
+_BATCH_BYTES = 32 * CHUNK_BYTES
+_ROW_GROUPS_TRIED = 4
+
+
+@dataclass
+class Unreadable:
+    """Stands for a value that Python cannot hold, such as a date in the year 50,000. It matters only if it is read."""
+
+    cause: str
 
 
 @dataclass
@@ -38,7 +48,7 @@ class ArrowRows:
                 add_row(rows, Fault(TOO_LARGE))
             else:
                 restore = row_restorer(table.schema)
-                for row in table.to_pylist():
+                for row in _as_rows(table):
                     add_row(rows, restore(row))
         return rows
 
@@ -48,7 +58,36 @@ def read_parquet(file: File, reading: Reading) -> Iterator[ArrowRows]:
 
     with file.open(seekable=True) as stream:
         parquet = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True)
-        yield from cut_batches(file.name, parquet.iter_batches(BATCH_ROWS, use_threads=False))
+        yield from cut_batches(file.name, parquet.iter_batches(batch_rows(_row_bytes(parquet)), use_threads=False))
+
+
+def batch_rows(row_bytes: float) -> int:
+    """How many rows to read at once. Arrow cannot hold more than 2 GB in one column of a batch."""
+    return int(max(1, min(_BATCH_ROWS, _BATCH_BYTES / max(row_bytes, 1))))
+
+
+def _row_bytes(parquet: Any) -> float:
+    """The size of the larger rows. The metadata counts a repeated value once, so a few rows are read as well."""
+    groups = {number: parquet.metadata.row_group(number) for number in range(parquet.num_row_groups)}
+    sizes = {number: group.total_byte_size / group.num_rows for number, group in groups.items() if group.num_rows}
+    tried = list(sizes)[:: len(sizes) // _ROW_GROUPS_TRIED + 1]
+    firsts = (next(parquet.iter_batches(2, [number], use_threads=False)) for number in tried)
+    return max([0, *sizes.values(), *(batch.nbytes / len(batch) for batch in firsts)])
+
+
+def _as_rows(table: Any) -> list[dict[str, Any]]:
+    try:
+        return table.to_pylist()
+    except (OverflowError, ValueError):
+        columns = [list(map(_as_value, column)) for column in table.columns]
+        return [dict(zip(table.column_names, values, strict=True)) for values in zip(*columns, strict=True)]
+
+
+def _as_value(scalar: Any) -> Any:
+    try:
+        return scalar.as_py()
+    except (OverflowError, ValueError) as error:
+        return Unreadable(str(error))
 
 
 def read_arrow(file: File, reading: Reading) -> Iterator[ArrowRows]:

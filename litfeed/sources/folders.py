@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from litfeed.errors import DataError, excerpt
-from litfeed.sources.formats import FORMATS, reader_of, split_name
+from litfeed.sources.file import public
+from litfeed.sources.formats import FORMATS, reader_of, refuse_spreadsheet, split_name
 from litfeed.sources.selection import standard_name
 
 DataFiles = str | Sequence[str] | Mapping[str, str | Sequence[str]]
@@ -15,11 +16,13 @@ DataFiles = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 log = logging.getLogger(__name__)
 
 _HIDDEN = re.compile(r"(^|/)(\.|__MACOSX/|__pycache__/|_SUCCESS$)")
+# README.md and LICENSE-MIT.txt describe the data; license-plates.txt is data.
 _ABOUT_THE_DATA = re.compile(
-    r"(^|/)((readme|licen[cs]e|copying|changelog|citation)([-_.][\w.-]+)?\.(md|txt|rst|cff)"
-    r"|readme|licen[cs]e|copying|notice|dataset_(info|infos|dict)\.json)$",
-    re.IGNORECASE,
+    r"(^|/)((?i:readme|licen[cs]e|copying|changelog|citation)\.(?i:md|txt|rst|cff)"
+    r"|(README|LICEN[CS]E|COPYING)[-_.][\w.-]+\.(?i:md|txt|rst)"
+    r"|(?i:readme|licen[cs]e|copying|notice|dataset_(info|infos|dict)\.json))$"
 )
+_MOST_LOGGED = 10
 _CHOOSE = 'Say what to read with `data_files`: a pattern such as "**/*.jsonl", or one for each split.'
 
 
@@ -71,7 +74,9 @@ def _match_all(tree: Tree, folder: str, patterns: Sequence[str]) -> list[str]:
 def _match(tree: Tree, pattern: str) -> list[str]:
     if tree.is_file(pattern):
         return [pattern]
-    if files := sorted(file for file in tree.glob(pattern) if not _ABOUT_THE_DATA.search(file)):
+    matched = sorted(tree.glob(pattern))
+    if files := [file for file in matched if not _ABOUT_THE_DATA.search(file)]:
+        _log_left_out(pattern, set(matched) - set(files), "they describe the data")
         return files
     raise tree.missing(pattern)
 
@@ -90,15 +95,24 @@ def _data_names(tree: Tree, folder: str, names: list[str], format: str | None) -
             present = {other for other in present if not other.startswith(saved)}
             present.update(shard.removeprefix(f"{folder}/") for shard in shards)
     names = sorted(name for name in present if not _HIDDEN.search(name) and not _ABOUT_THE_DATA.search(name))
+    passed_over = {name for name in present.difference(names) if reader_of(name) or not _HIDDEN.search(name)}
+    _log_left_out(folder, passed_over, "they are hidden, or describe the data")
     data = names if format else [name for name in names if reader_of(name)]
     if not data:
+        for name in names:
+            refuse_spreadsheet(f"{folder}/{name}")
         found = f"only files such as {excerpt(names[0])}" if names else "no data files"
         raise DataError(f"{folder} holds {found}. Set `format` to one of {', '.join(FORMATS)}.")
-    if others := sorted(set(names).difference(data)):
-        log.warning("%s: %d files in no known format are not read, such as %r.", folder, len(others), others[0])
+    _log_left_out(folder, set(names).difference(data), "they are in no known format")
     if not format:
         _check_one_dataset(folder, data)
     return data
+
+
+def _log_left_out(place: str, names: set[str], cause: str) -> None:
+    if names:
+        shown = ", ".join(map(repr, sorted(names)[:_MOST_LOGGED])) + (", …" if len(names) > _MOST_LOGGED else "")
+        log.warning("%s: %d of the files are not read, as %s: %s.", public(place), len(names), cause, shown)
 
 
 def _check_one_dataset(folder: str, names: list[str]) -> None:

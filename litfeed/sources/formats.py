@@ -23,12 +23,17 @@ FORMATS: dict[str, Reader] = {
     "md": read_text,
     "conll": read_conll,
     "conllu": read_conll,
+    "conllup": read_conll,
     "iob": read_conll,
+    "iob2": read_conll,
+    "bioes": read_conll,
+    "bmes": read_conll,
     "bio": read_conll,
     "parquet": read_parquet,
     "arrow": read_arrow,
     "feather": read_arrow,
 }
+SPREADSHEETS = ("xlsx", "xlsm", "xls", "ods", "numbers")
 
 
 def split_name(name: str) -> tuple[str, str, str | None]:
@@ -48,8 +53,18 @@ def reader_of(name: str) -> Reader | None:
     return FORMATS.get(split_name(name)[1])
 
 
+def tells_format(name: str) -> bool:
+    return split_name(name)[1] in (*FORMATS, *SPREADSHEETS)
+
+
+def refuse_spreadsheet(name: str) -> None:
+    if split_name(name)[1] in SPREADSHEETS:
+        raise DataError(f"{name} is a spreadsheet, which is not read. Save it as CSV, in UTF-8.")
+
+
 def how_to_read(name: str, format: str | None) -> tuple[Reader, str | None]:
     """A file's reader and its compression."""
+    refuse_spreadsheet(name)
     _, suffix, compression = split_name(name)
     if (reader := FORMATS.get(format or suffix)) is None:
         raise DataError(f"{name}: the name does not tell the format. Set `format` to one of {', '.join(FORMATS)}.")

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from litfeed.layouts.values import MAX_DEPTH, too_deep
 from litfeed.sources.file import oversized, undecodable
 from litfeed.sources.part import Row, Rows
-from litfeed.sources.rows import MAX_DEPTH, MAX_ROW_BYTES, TOO_DEEP, Fault, add_row, as_row, too_deep
+from litfeed.sources.rows import MAX_ROW_BYTES, TOO_DEEP, Fault, add_row, as_row
 
 _OBJECTS = msgspec.json.Decoder(dict)
 
@@ -23,6 +24,11 @@ class JsonLines:
     data: bytes
     first_line: int
     size: int
+
+    @property
+    def holds_one_object(self) -> bool:
+        text = self.data.strip()
+        return text.startswith(b"{") and b"\n" not in text
 
     def parse(self) -> Rows:
         data = self.data.replace(b"\r\n", b"\n") if b"\r" in self.data else self.data

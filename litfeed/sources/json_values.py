@@ -5,16 +5,17 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import msgspec
 import numpy as np
 
-from litfeed.errors import DataError
+from litfeed.errors import DataError, excerpt
+from litfeed.layouts.nested import key_of_envelope, rows_under
 from litfeed.sources.file import File, oversized
-from litfeed.sources.json_lines import any_too_deep, cut_lines, decode_row, malformed
+from litfeed.sources.json_lines import JsonLines, any_too_deep, cut_lines, decode_row, malformed
 from litfeed.sources.part import Chunk, Reading, Rows
-from litfeed.sources.rows import MAX_ROW_BYTES, add_row
+from litfeed.sources.rows import MAX_ROW_BYTES, add_row, as_row, gather
 
 _OBJECTS = msgspec.json.Decoder(dict)
 _SPACE = re.compile(rb"\s*")
@@ -25,6 +26,26 @@ _DEPTH_CHANGE = np.array([(code in b"[{") - (code in b"]}") for code in range(25
 
 
 def read_json(file: File, reading: Reading) -> Iterator[Chunk]:
+    chunks = _cut(file)
+    head = list(islice(chunks, 2))
+    is_one_object = len(head) == 1 and reading.unwraps and head[0].holds_one_object
+    return (is_one_object and _rows_inside(head[0].parse(), reading)) or chain(head, chunks)
+
+
+def _rows_inside(whole: Rows, reading: Reading) -> Iterator[Rows] | None:
+    """The rows of a file such as `{"version": 1, "data": [...]}`. None if the object is itself a row."""
+    try:
+        key = key_of_envelope(whole.rows[0], reading.names, reading.ignored)
+        rows = [] if key is None else list(rows_under(whole.rows[0], key, reading.names, reading.ignored))
+    except DataError as error:
+        raise DataError(f"{whole.file}: {error}") from None
+    if not rows:
+        return None
+    entries = ((number, as_row(row), whole.size // len(rows)) for number, row in enumerate(rows, 1))
+    return gather(whole.file, entries, "row", guesses=[f"the rows are those under {excerpt(key)}"])
+
+
+def _cut(file: File) -> Iterator["JsonValues | JsonLines"]:
     """The content decides the layout, since `.json` and `.jsonl` are each used for both."""
     blocks = file.blocks()
     head = next(blocks)
@@ -47,6 +68,10 @@ class JsonValues:
     gap: int
     first_line: int
     size: int
+
+    @property
+    def holds_one_object(self) -> bool:
+        return len(self.ends) == 1 and not self.gap
 
     def parse(self) -> Rows:
         codes = np.frombuffer(self.data, np.uint8)

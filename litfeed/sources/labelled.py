@@ -17,21 +17,13 @@ class ClassNumbers(list[Any]):
     names: list[str]
 
 
-class Absent(str):
-    """Stands in for a label column that `columns` names and the row lacks, as rows to predict on do."""
-
-
 class LabelledPart(Part):
-    """Args:
-    optional: Field → column, for the fields that a row may lack.
-    """
-
-    def __init__(self, part: Part, optional: dict[str, str | int]) -> None:
-        self.part, self.optional = part, optional
+    def __init__(self, part: Part) -> None:
+        self.part = part
         self.name, self.digest, self.size, self.endless = part.name, part.digest, part.size, part.endless
 
     def chunks(self, reading: Reading) -> Iterator[Chunk]:
-        return (_LabelledChunk(chunk, chunk.size, self.optional) for chunk in self.part.chunks(reading))
+        return (_LabelledChunk(chunk, chunk.size) for chunk in self.part.chunks(reading))
 
     def check_unchanged(self) -> None:
         self.part.check_unchanged()
@@ -41,7 +33,6 @@ class LabelledPart(Part):
 class _LabelledChunk:
     chunk: Chunk
     size: int
-    optional: dict[str, str | int]
 
     def parse(self) -> Rows:
         parsed = self.chunk.parse()
@@ -51,8 +42,4 @@ class _LabelledChunk:
                 if isinstance(value := row.get(name), int | list):
                     row[name] = ClassNumber(value) if isinstance(value, int) else ClassNumbers(value)
                     row[name].names = names
-        for field, column in self.optional.items():
-            for row in parsed.rows:
-                if column not in row:
-                    row.setdefault(field, Absent())
         return parsed

@@ -5,6 +5,7 @@ import csv
 from collections import Counter
 from typing import NamedTuple
 
+from litfeed.layouts.values import folded
 from litfeed.sources.part import Reading
 
 SAMPLE_LINES = 200
@@ -16,6 +17,8 @@ class Layout(NamedTuple):
     title_lines: int = 0
     spaced: bool = False
     """A space follows each separator, and is no part of the values."""
+    width: int = 0
+    """In a table with no header, how many cells most rows have."""
 
 
 class _Record(NamedTuple):
@@ -34,12 +37,13 @@ def _judge(records: list[_Record], separator: str, reading: Reading) -> tuple[tu
         return (), Layout(separator)
     widths = Counter(len(record.cells) for record in records)
     if reading.headerless:
-        width, count = widths.most_common(1)[0]
-        return (width > 1, count / len(records), width), Layout(separator)
+        # Of equally common widths the smaller is taken, since a separator inside a text makes a row wider.
+        width = max(widths, key=lambda width: (widths[width], width > 1, -width))
+        return (width > 1, widths[width] / len(records), width), Layout(separator, width=width)
     lines_above, header = _header(records, reading.names)
     width = len(header)
     spaced = width > 1 and all(cell.startswith(" ") for cell in header[1:])
-    score = (_known(header, reading.names), width > 1, widths[width] / len(records), width)
+    score = (count_known(header, reading.names), width > 1, widths[width] / len(records), width)
     return score, Layout(separator, lines_above, spaced)
 
 
@@ -48,8 +52,8 @@ def _header(records: list[_Record], names: tuple[str, ...]) -> _Record:
     best = 0
     filled = [[cell for cell in record.cells if cell.strip()] for record in records[: _MAX_TITLE_ROWS + 1]]
     for index, cells in enumerate(filled):
-        known = _known(cells, names)
-        if (known, len(cells)) <= (_known(filled[best], names), len(filled[best])):
+        known = count_known(cells, names)
+        if (known, len(cells)) <= (count_known(filled[best], names), len(filled[best])):
             continue
         # One known name may be a value in the data, so the rows above must then be narrower or be lone phrases.
         titled = all(len(row) < len(cells) or (len(row) == 1 and " " in row[0]) for row in filled[:index])
@@ -58,8 +62,8 @@ def _header(records: list[_Record], names: tuple[str, ...]) -> _Record:
     return records[best]
 
 
-def _known(cells: list[str], names: tuple[str, ...]) -> int:
-    return len({cell.strip(' \t"').lower() for cell in cells}.intersection(names))
+def count_known(cells: list[str], names: tuple[str, ...]) -> int:
+    return len({folded(cell.strip(' \t"')) for cell in cells if not cell.strip().isdecimal()}.intersection(names))
 
 
 def _records(sample: list[str], separator: str) -> list[_Record]:

@@ -13,7 +13,7 @@ import xxhash
 from datasets.utils._dill import Pickler
 
 from litfeed.digests import digest, file_digests, stamp
-from litfeed.sources.arrow import BATCH_ROWS, ArrowRows, class_names, cut_batches, row_restorer
+from litfeed.sources.arrow import ArrowRows, batch_rows, class_names, cut_batches, row_restorer
 from litfeed.sources.file import reading_errors
 from litfeed.sources.inline import InlineRows, entries, hash_rows
 from litfeed.sources.memo import remembered
@@ -38,7 +38,8 @@ class Table(Part):
         with reading_errors(self.name):
             # The schema is set anew because the table's own may lack the class names or hold stale ones.
             notes = self.dataset.features.arrow_schema.metadata
-            tables = self.dataset.with_format("arrow").iter(BATCH_ROWS)
+            row_bytes = self.dataset.data.nbytes / max(self.dataset.data.num_rows, 1)
+            tables = self.dataset.with_format("arrow").iter(batch_rows(row_bytes))
             yield from cut_batches(self.name, (t.combine_chunks().replace_schema_metadata(notes) for t in tables))
 
     def _hash(self, _: Any) -> list[Any]:

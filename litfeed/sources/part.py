@@ -18,10 +18,16 @@ class Reading:
     """Lower-case column names that the task knows, by which a header is told from a title above it."""
     headerless: bool = False
     """A table's first line is data, and its rows are keyed by position: 0, 1, 2."""
+    same_width: bool = False
+    """Of such a table, a row with more or fewer cells than the others is a bad row."""
     documents: Literal["file", "line", "paragraph"] = "file"
     """What makes one row of a text file."""
     fragments: bool = False
     """A text file that is one document may arrive as several rows, each holding a `Fragment`."""
+    unwraps: bool = False
+    """A JSON file that is one object, with its rows under one key, is read as those rows."""
+    ignored: tuple[str, ...] = ()
+    """The columns that are left unread on purpose."""
 
 
 class Fragment(str):
@@ -29,6 +35,8 @@ class Fragment(str):
 
     document: str
     """The same for all fragments of one document."""
+    opening: str
+    """How the document starts."""
     before: str
     """The last words of the previous fragment, so that this one is tokenized in context. Empty for the first."""
     last: bool
@@ -50,6 +58,8 @@ class Rows:
     """About how many bytes of text the rows hold."""
     class_names: dict[str, list[str]] = field(default_factory=dict)
     """Column → the names that its numbers stand for, where the data declares them."""
+    guesses: list[str] = field(default_factory=list)
+    """What the reader decided about the file's layout, to be named at setup."""
 
     def parse(self) -> "Rows":
         return self

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from litfeed.errors import excerpt
+from litfeed.layouts.values import MAX_DEPTH, too_deep
 from litfeed.sources.part import CHUNK_BYTES, Row, Rows
 
 MAX_ROW_BYTES = 64 << 20
-MAX_DEPTH = 100
 
 TOO_LARGE = f"the row is larger than the limit of {MAX_ROW_BYTES >> 20} MB"
 TOO_DEEP = f"the row is nested deeper than the limit of {MAX_DEPTH} levels"
@@ -29,21 +29,6 @@ def as_row(value: Any) -> Row | Fault:
     return Fault(TOO_DEEP) if too_deep(value) else value
 
 
-def too_deep(row: Row) -> bool:
-    level: Iterable[Any] = [row]
-    for _ in range(MAX_DEPTH):
-        # Keyed on identity, or a row that holds itself twice would double at every level.
-        level = {
-            id(child): child
-            for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, (dict, list, tuple))
-        }.values()
-        if not level:
-            return False
-    return True
-
-
 def add_row(rows: Rows, row: Row | Fault) -> None:
     if isinstance(row, Fault):
         rows.faults[len(rows.rows)] = str(row)
@@ -56,10 +41,11 @@ def gather(
     entries: Iterable[tuple[int, Row | Fault, int]],
     unit: Literal["line", "row"] = "line",
     first_count: int = _MAX_CHUNK_ROWS,
+    guesses: Iterable[str] = (),
 ) -> Iterator[Rows]:
     """Chunks of (line, row, size) entries. The first holds at most `first_count` rows, and that doubles."""
     lines: list[int] = []
-    rows, count = Rows(file, [], lines, unit), first_count
+    rows, count = Rows(file, [], lines, unit, guesses=list(guesses)), first_count
     for line, row, size in entries:
         add_row(rows, row if size <= MAX_ROW_BYTES else Fault(TOO_LARGE))
         lines.append(line)
@@ -67,6 +53,6 @@ def gather(
         if rows.size >= CHUNK_BYTES or len(lines) == count:
             yield rows
             lines = []
-            rows, count = Rows(file, [], lines, unit), min(2 * count, _MAX_CHUNK_ROWS)
+            rows, count = Rows(file, [], lines, unit, guesses=rows.guesses), min(2 * count, _MAX_CHUNK_ROWS)
     if lines:
         yield rows

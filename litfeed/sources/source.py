@@ -1,5 +1,6 @@
 """What a user names as data, and the way from that name to parts."""
 
+import copy
 import glob
 import inspect
 import math
@@ -14,7 +15,7 @@ from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.sources.aligned import align
 from litfeed.sources.file import public, reading_errors
 from litfeed.sources.folders import splits_named
-from litfeed.sources.formats import FORMATS, reader_of, split_name
+from litfeed.sources.formats import FORMATS, reader_of, split_name, tells_format
 from litfeed.sources.hub import HubDataset
 from litfeed.sources.inline import InlineRows
 from litfeed.sources.local import local_parts
@@ -36,7 +37,8 @@ class Source:
         revision: The branch, tag or commit of a Hub dataset.
         format: How to read files whose names do not tell.
         encoding: The encoding of text files, if not UTF-8.
-        columns: The task's field → the data's column: a name, a dotted path, or a position in a file with no header.
+        columns: The task's field → the data's column: a name, a dotted path, a position, or a list of them.
+        ignore_columns: Columns or message keys that are left unread on purpose, beside the DataModule's.
         transform: Row → row, rows or None, before encoding; a callable or its import path.
         limit: Read no more than this many rows of each split.
         weight: This source's share of a mixture.
@@ -53,7 +55,8 @@ class Source:
         revision: str | int | None = None,
         format: str | None = None,
         encoding: str | None = None,
-        columns: dict[str, int | str] | None = None,
+        columns: dict[str, int | str | list[int | str]] | None = None,
+        ignore_columns: list[int | str] | None = None,
         transform: str | Callable[..., Any] | None = None,
         limit: int | None = None,
         weight: float | None = None,
@@ -71,6 +74,7 @@ class Source:
             _check_encoding(encoding)
         if columns is not None and not isinstance(columns, Mapping):
             raise DataError(f'columns is {excerpt(columns)}; expected a mapping such as {{"text": "body"}}.')
+        check_ignored(ignore_columns)
         check_count("limit", limit)
         if weight is not None and not (isinstance(weight, int | float) and 0 < weight < math.inf):
             raise DataError(f"weight is {excerpt(weight)}; expected a number above 0.")
@@ -78,7 +82,7 @@ class Source:
         self.revision = None if revision is None else str(revision)
         self.format, self.encoding, self.limit = format, encoding, limit
         self.columns, self.transform, self.weight = columns, transform, weight
-        self.aligned_with = aligned_with
+        self.ignore_columns, self.aligned_with = ignore_columns, aligned_with
 
     def __repr__(self) -> str:
         held = type(self.path).__name__ if is_dataset(self.path) else "rows"
@@ -97,6 +101,14 @@ class Source:
             return location
         steps = [step for step in public(location).split("/") if step.strip(".") and not glob.has_magic(step)]
         return split_name(steps[-1])[0] if steps else location
+
+    def with_default_format(self, format: str) -> "Source":
+        """This source, or a copy that reads it in `format` if it is a file whose name tells no format."""
+        if self.format or not Path(self._location).expanduser().is_file() or tells_format(self._location):
+            return self
+        source = copy.copy(self)
+        source.format = format
+        return source
 
     def parts(self, memo: Path, *, refresh: bool) -> dict[str, list[Part]]:
         """The parts of "train", "validation" and "test", as far as the source has them.
@@ -161,6 +173,11 @@ def is_dataset(value: object) -> bool:
     module = sys.modules.get("datasets")  # whoever holds such an object has imported it
     kinds = ("Dataset", "DatasetDict", "IterableDataset", "IterableDatasetDict")
     return isinstance(value, tuple(getattr(module, kind) for kind in kinds if hasattr(module, kind)))
+
+
+def check_ignored(names: Any) -> None:
+    if names is not None and not (isinstance(names, list | tuple) and all(isinstance(n, str | int) for n in names)):
+        raise DataError(f'ignore_columns is {excerpt(names)}; expected a list of names, such as ["context"].')
 
 
 def _as_patterns(value: Any) -> Any:

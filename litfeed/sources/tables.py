@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from litfeed.errors import DataError, excerpt
 from litfeed.sources.file import File
-from litfeed.sources.layout import SAMPLE_LINES, Layout, find_layout
+from litfeed.sources.layout import SAMPLE_LINES, Layout, count_known, find_layout
 from litfeed.sources.part import Reading, Row, Rows
 from litfeed.sources.rows import MAX_ROW_BYTES, Fault, gather
 
@@ -42,8 +42,13 @@ def _read(file: File, reading: Reading, separators: str, *, quotes: bool) -> Ite
         records = _tabbed(file.name, body, first, layout, quotes)
     else:
         records = _quoted(file.name, body, first, layout)
-    filled = (record for record in records if "".join(record[1]).strip())
-    return gather(file.name, _by_position(filled) if reading.headerless else _by_name(file.name, filled))
+    filled: Iterator[Record] = (record for record in records if "".join(record[1]).strip())
+    if reading.same_width:
+        filled = _of_one_width(filled, layout.width, reading)
+    titles = [text for text in sample[: layout.title_lines] if text.strip(f" {layout.separator}")]
+    guesses = [f"{excerpt(titles[0])}, above the header, is taken for a title"] if titles else []
+    rows = _by_position(filled) if reading.headerless else _by_name(file.name, filled)
+    return gather(file.name, rows, guesses=guesses)
 
 
 def _tabbed(file: str, lines: Iterator[str], first: int, layout: Layout, quotes: bool) -> Iterator[Record]:
@@ -86,6 +91,23 @@ def _holds_rows(cells: list[str]) -> bool:
     return any("\n" in cell and "\t" in cell for cell in cells) and all(
         "\t" in text for text in "\t".join(cells).split("\n") if text
     )
+
+
+def _of_one_width(records: Iterator[Record], width: int, reading: Reading) -> Iterator[Record]:
+    """With no header to go by, a separator inside a text would cut it short, or shift the cells after it."""
+    for index, (line, cells) in enumerate(records):
+        if isinstance(cells, Fault):
+            yield line, cells
+        elif index == 0 and count_known(cells, reading.names) >= min(len(cells), 2):
+            yield line, Fault("the row looks like a header. In `columns`, give the columns' names, not positions")
+        elif len(cells) == width:
+            yield line, cells
+        else:
+            extra = [at for at in range(width, len(cells)) if cells[at].strip() and str(at) not in reading.ignored]
+            cause = f"the row has {len(cells)} field{'s' * (len(cells) != 1)}, but most have {width}"
+            if extra:
+                cause += f". Quote a text that holds the separator; if nothing is cut, add {extra} to ignore_columns"
+            yield line, Fault(cause) if extra or len(cells) < width else cells[:width]
 
 
 def _by_position(records: Iterator[Record]) -> Iterator[tuple[int, Row | Fault, int]]:

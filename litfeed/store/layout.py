@@ -15,7 +15,9 @@ from litfeed.ragged import Array
 FORMAT = 1
 MANIFEST = "manifest.json"
 
-Fate = Literal["bad", "dropped", "cut", "kept"]
+Fate = Literal["bad", "dropped", "cut", "kept", "unread", "unread prose", "guess"]
+ROW_FATES = ("bad", "dropped", "cut", "kept")
+"""The other notes are about how a source was read, and not about the row that they are kept with."""
 
 
 class Note(NamedTuple):

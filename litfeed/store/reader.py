@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 
 from litfeed.digests import digest, read_record
-from litfeed.examples import ROW, Column, Examples
+from litfeed.examples import LABEL_WEIGHTS, ROW, Column, Examples
 from litfeed.ragged import Array, Ragged
-from litfeed.store.layout import MANIFEST, FileSpan, Manifest, Note, Shard
+from litfeed.store.layout import MANIFEST, ROW_FATES, Fate, FileSpan, Manifest, Note, Shard
 
 _ROWS_A_COPY = 4096
 
@@ -67,13 +67,22 @@ class Store:
     @property
     def content(self) -> str:
         """A hash of the examples, whatever made them."""
-        return digest(sorted(file.digest for name, file in self.manifest.arrays.items() if name[0].isdigit()))
+        arrays = {name: file for name, file in self.manifest.arrays.items() if name[0].isdigit()}
+        if LABEL_WEIGHTS in self.manifest.columns and not len(self.examples.ragged(LABEL_WEIGHTS).values):
+            # The same examples had no such column in 0.1, whose checkpoints hold this hash.
+            index = self.manifest.columns.index(LABEL_WEIGHTS)
+            del arrays[f"{index}.values"], arrays[f"{index}.offsets"]
+        return digest(sorted(file.digest for file in arrays.values()))
 
     def noted_rows(self) -> dict[Note, Array]:
         indices, rows = self._arrays["notes.index"], self._arrays["notes.row"]
         order = indices.argsort(kind="stable")
         groups = np.split(rows[order], indices[order].searchsorted(np.arange(1, len(self.manifest.notes))))
-        return dict(zip(self.manifest.notes, groups, strict=False))
+        return {note: rows for note, rows in zip(self.manifest.notes, groups, strict=False) if note.fate in ROW_FATES}
+
+    def reading_notes(self, fate: Fate) -> list[str]:
+        """What was left unread, or what was guessed."""
+        return sorted(note.cause for note in self.manifest.notes if note.fate == fate)
 
     def place(self, row: int) -> str:
         span = self.manifest.files[self._span_of(row)]

@@ -5,14 +5,18 @@ import numpy as np
 from litfeed.examples import TRAINED, Examples
 from litfeed.ragged import Ragged
 from litfeed.tokenization.engine import Engine
+from litfeed.tokenization.literals import PieceEncoder
 from litfeed.tokenization.seam import answer_mask, encode_pairs
 
 
 def encode_answers(engine: Engine, prompts: list[str], answers: list[str], train_on_prompt: bool = False) -> Examples:
-    """BOS where the tokenizer adds one, prompt, answer, EOS. Neither token is doubled if the text holds it."""
+    """BOS where the tokenizer adds one, prompt, answer, EOS. Neither token is doubled if the text holds it.
+
+    The texts may have been marked by `ControlTokens`.
+    """
     bos, eos = engine.tokenizer.bos_token, engine.tokenizer.eos_token
-    answers = [_trimmed(answer, bos, eos) for answer in answers]
-    heads, tails = encode_pairs(engine, _with_one_bos(engine, prompts), answers)
+    answers = [trimmed(answer, bos, eos) for answer in answers]
+    heads, tails = encode_pairs(PieceEncoder(engine), _with_one_bos(engine, prompts), answers)
     heads, tails = _opened(engine, heads), tails.append(engine.eos_id, ~tails.closes_with(engine.eos_id))
     pieces = heads.interleave(tails)
     ids = Ragged(pieces.values, pieces.offsets[::2].copy())
@@ -22,7 +26,7 @@ def encode_answers(engine: Engine, prompts: list[str], answers: list[str], train
 
 def encode_prompts(engine: Engine, prompts: list[str]) -> Ragged:
     """The ids that come before the answer in `encode_answers`."""
-    return _opened(engine, engine.encode(_with_one_bos(engine, prompts)))
+    return _opened(engine, PieceEncoder(engine).encode(_with_one_bos(engine, prompts)))
 
 
 def _opened(engine: Engine, ids: Ragged) -> Ragged:
@@ -32,10 +36,11 @@ def _opened(engine: Engine, ids: Ragged) -> Ragged:
 def _with_one_bos(engine: Engine, prompts: list[str]) -> list[str]:
     if not (bos := engine.tokenizer.bos_token):
         return prompts
-    return [bos + _trimmed(prompt, bos, None) if prompt.startswith(bos) else prompt for prompt in prompts]
+    return [bos + trimmed(prompt, bos, None) if prompt.startswith(bos) else prompt for prompt in prompts]
 
 
-def _trimmed(text: str, bos: str | None, eos: str | None) -> str:
+def trimmed(text: str, bos: str | None, eos: str | None) -> str:
+    """Without BOS at its start and EOS at its end."""
     while bos and text.startswith(bos):
         text = text.removeprefix(bos)
     while eos and text.rstrip().endswith(eos):

@@ -12,11 +12,15 @@ import transformers
 from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.ragged import Ragged
+from litfeed.seams import cut_at_seams, last_words
 from litfeed.tokenization import quick
+from litfeed.tokenization.seam import encode_pairs
 
 # Below this many characters the tokenizer itself is done before a quicker library has loaded.
 _WORTH_LOADING = 200_000
 _CHECKED_CHARACTERS = 1_000
+# A tokenizer takes about a hundred bytes for each character of one text, so a longer one is encoded in pieces.
+_MOST_CHARACTERS = 2 << 20
 _NO_LIMIT = 10**9
 _PROBES = ["Hello, wörld! It's 12345.\n\n  x\t", " 你好 🙂 e\u0301\r\n", ""]
 # A private-use character: no vocabulary merges it with what follows.
@@ -111,6 +115,8 @@ class Engine:
 
     def encode(self, texts: list[str]) -> Ragged:
         """The ids of each text, with no special tokens added."""
+        if max(map(len, texts), default=0) > _MOST_CHARACTERS:
+            return self._encode_long(texts)
         if self._loading is None:
             self.expect(sum(map(len, texts)))
         if self._loading is None or not self.trusts_quick or self._quick is None or not texts:
@@ -124,6 +130,19 @@ class Engine:
         if self._anchor_ids is None:
             return self.encode(texts)
         return self.encode([_ANCHOR + text for text in texts]).cut(self._anchor_ids)
+
+    def _encode_long(self, texts: list[str]) -> Ragged:
+        long = [index for index, text in enumerate(texts) if len(text) > _MOST_CHARACTERS]
+        others = self.encode(["" if len(text) > _MOST_CHARACTERS else text for text in texts])
+        joined = []
+        for index in long:
+            before, pieces = "", []
+            for piece in cut_at_seams(texts[index], _MOST_CHARACTERS // 4):
+                pieces.append(encode_pairs(self, [before], [piece])[1].values)
+                before = last_words(piece)
+            ids = np.concatenate(pieces)
+            joined.append(Ragged(ids, np.array([0, len(ids)])))
+        return others.replace(np.array(long), Ragged.concatenate(joined))
 
     @cached_property
     def _anchor_ids(self) -> int | None:

@@ -10,8 +10,14 @@ from litfeed.errors import DataError
 from litfeed.examples import Column, Examples
 from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.tokenization.engine import Engine
+from litfeed.tokenization.literals import CUT, ControlTokens, TextKind
 
 TYPES = "token_type_ids"
+
+_SAMPLE_CHARACTERS = 4000
+# To cut a pair, a tokenizer makes every combination of what overflows on the two sides. So it is never given a text of
+# more characters than this many times the limit.
+_MOST_LIMITS = 16
 
 
 class Inputs:
@@ -24,6 +30,7 @@ class Inputs:
 
     def __init__(self, engine: Engine, limit: int | None, parts: int = 1, target: bool = False) -> None:
         self.engine, self.limit, self.target = engine, limit, target
+        self.control_tokens = ControlTokens(engine)
         self.has_types = TYPES in engine.tokenizer.model_input_names and not target
         probe = self._call([["a"]] * parts, return_special_tokens_mask=True)
         is_text = np.array(probe["special_tokens_mask"][0]) == 0
@@ -36,17 +43,40 @@ class Inputs:
         if self.room is not None and self.room < parts:
             raise DataError(f"A limit of {limit} tokens leaves no room beside the special tokens. Raise it.")
 
+    def mark_typed(self, texts: list[str], kind: TextKind) -> tuple[list[str], list[int]]:
+        """Like `ControlTokens.mark_all`. A token that the frame adds anyway is taken off, so as not to be doubled."""
+        marked, changed = self.control_tokens.mark_all(texts, kind)
+        first, last = self.engine.tokenizer.convert_ids_to_tokens(self._ids[[0, -1]].tolist())
+        for index in self.control_tokens.holders(marked):
+            if self._is_special[0] and marked[index].startswith(first):
+                marked[index] = marked[index].removeprefix(first)
+            while self._is_special[-1] and marked[index].rstrip().endswith(last):
+                marked[index] = marked[index].rstrip().removesuffix(last)
+        return marked, changed
+
     def encode(self, *texts: list[str]) -> tuple[Examples, Array]:
         """The examples, and how many tokens each lost to the limit."""
-        if not self.engine.trusts_quick:
-            return self._reference(texts)
-        whole = [self.engine.encode(part) for part in texts]
+        if self.engine.trusts_quick:
+            examples, lost = self._framed(texts)
+            cheapest_cut = np.where(lost, lost, lost.max() + 1).argmin()
+            size = _SAMPLE_CHARACTERS if self.limit is None else _MOST_LIMITS * self.limit // 2
+            sample = tuple([part[cheapest_cut][:size].replace(CUT, " ")] for part in texts)
+            if list(self._framed(sample)[0]) == list(self._reference(sample)[0]):
+                return examples, lost
+        examples, lost = self._reference(texts)
+        # The tokenizer cannot be told to take one token as text.
+        marked = np.unique([index for part in texts for index, text in enumerate(part) if CUT in text])
+        if not len(marked):
+            return examples, lost
+        again, lost[marked] = self._framed(tuple([part[index] for index in marked] for part in texts))
+        columns = {name: examples.ragged(name).replace(marked, again.ragged(name)) for name in examples.columns}
+        return Examples(dict(columns)).aligned(), lost
+
+    def _framed(self, texts: tuple[list[str], ...]) -> tuple[Examples, Array]:
+        whole = [self.control_tokens.encode(part) for part in texts]
         kept = self._truncated(whole)
-        examples = self.frame(*kept)
         lost = np.sum([before.lengths - after.lengths for before, after in zip(whole, kept, strict=True)], axis=0)
-        sample = np.array([np.where(lost, lost, lost.max() + 1).argmin()])  # the cut row that is cheapest to check
-        expected = self._reference(tuple([part[sample[0]]] for part in texts))[0]
-        return (examples, lost) if list(examples.take(sample)) == list(expected) else self._reference(texts)
+        return self.frame(*kept), lost
 
     def frame(self, *parts: Ragged) -> Examples:
         """The parts among their special tokens."""
@@ -79,13 +109,26 @@ class Inputs:
         return [part.cut(stop=count) for part, count in zip(parts, kept, strict=True)]
 
     def _reference(self, texts: tuple[list[str], ...]) -> tuple[Examples, Array]:
+        clipped = [[self._clipped(text) for text in part] for part in texts]
+        texts = tuple([text for text, _ in part] for part in clipped)
         encoded = self._call(texts)
         lengths = np.array(list(map(len, encoded["input_ids"])))
         if self.limit is not None and lengths.max() > self.limit:
             encoded = self._call(texts, truncation=True, max_length=self.limit)
         ids = Ragged.from_lists(encoded["input_ids"], self.engine.dtype)
         types = {TYPES: Ragged.from_lists(encoded[TYPES], np.uint8)} if self.has_types else {}
-        return Examples({"input_ids": ids, **types}).aligned(), lengths - ids.lengths
+        taken_off = np.sum([[count for _, count in part] for part in clipped], axis=0)
+        return Examples({"input_ids": ids, **types}).aligned(), lengths - ids.lengths + taken_off
+
+    def _clipped(self, text: str) -> tuple[str, int]:
+        """Of a very long text, the end that is kept, still well over the limit; and how many tokens that takes off."""
+        if self.limit is None or len(text) <= (size := _MOST_LIMITS * self.limit):
+            return text, 0
+        while True:
+            kept = text[-size:] if self.engine.tokenizer.truncation_side == "left" else text[:size]
+            if (count := len(self.engine.encode([kept]).values)) > 2 * self.limit or size >= len(text):
+                return kept, len(self.engine.encode([text]).values) - count
+            size *= 2
 
     def _call(self, texts: Any, **options: Any) -> Any:
         tokenizer = self.engine.tokenizer

@@ -3,16 +3,20 @@
 from collections.abc import Iterator, Sequence
 
 from litfeed.ragged import Array, Ragged
-from litfeed.tokenization.engine import Engine
+from litfeed.tokenization.literals import ControlTokens
 from litfeed.tokenization.quick import encode_distinct
 
 
-def encode_words(engine: Engine, words: list[str], prefix: str = "") -> tuple[Ragged, Array]:
+def encode_words(control_tokens: ControlTokens, words: list[str], prefix: str = "") -> tuple[Ragged, Array]:
     """The ids of each word, and which words the tokenizer erases. Those get the unknown token, to carry their tags.
 
     With `is_split_into_words` a tokenizer takes each word alone.
     """
-    ids = encode_distinct(lambda distinct: engine.encode([prefix + word for word in distinct]), words)
+
+    def encode(distinct: list[str]) -> Ragged:
+        return control_tokens.encode(control_tokens.mark_all([prefix + word for word in distinct], "word")[0])
+
+    engine, ids = control_tokens.engine, encode_distinct(encode, words)
     erased, unknown = ids.lengths == 0, engine.tokenizer.unk_token_id
     return ids.append(engine.pad_id if unknown is None else unknown, erased), erased
 

@@ -11,6 +11,8 @@ from litfeed.store import Store
 
 Size = int | float
 Strata = Callable[[Store, Array], Array]
+Usable = Callable[["Selection", str], Array]
+"""Which rows of a selection would give an example in the split of this name."""
 
 _SALTS = {"test": 1, "validation": 2, "train": 3}
 
@@ -24,7 +26,7 @@ class Selection:
     rows: Array
     """Ascending, and only those that gave an example."""
     share: tuple[float, float] = (0.0, 1.0)
-    """The stretch of the rows' tokens that is meant: less than all only for a lone document."""
+    """The stretch of the rows' tokens that is meant: less than all only for a few long documents."""
 
     @classmethod
     def whole(cls, store: Store, source_id: int) -> "Selection":
@@ -53,24 +55,32 @@ class Splitter:
     strata: Strata | None = None
     """Gives each row's class, so that every class is split in the same proportion."""
 
-    def choose(self, pool: Sequence[Selection], size: Size, split: str) -> list[Array]:
-        """For each selection, which rows go to `split`. The size applies to all of them together."""
+    def choose(self, pool: Sequence[Selection], size: Size, split: str, usable: Usable | None = None) -> list[Array]:
+        """For each selection, which rows go to `split`. The size applies to all of them together.
+
+        Args:
+            usable: A count goes by these rows alone. The others that fall among them come along, to be counted as lost.
+        """
         if not pool:
             return []
         hashes = np.concatenate([selection.hashes for selection in pool])
+        counted = np.ones(len(hashes), bool)
+        if usable is not None and size >= 1:
+            counted = np.concatenate([usable(selection, split) for selection in pool])
+        count = _count(size, len(hashes))
         if not self.shuffle:
             ranks = np.concatenate([np.linspace(0, 1, len(s.rows), endpoint=False) for s in pool])
-            chosen = _lowest(ranks if split == "train" else -ranks, _count(size, len(ranks)))
+            chosen = _lowest(ranks if split == "train" else -ranks, count, counted)
             chosen = np.isin(hashes, hashes[chosen]) if split != "train" else chosen
         elif self.strata is not None:
             strata = np.concatenate([self.strata(selection.store, selection.rows) for selection in pool])
             ranks = _ranks_within(strata, scramble(hashes, self.seed, _SALTS[split]), split == "train")
-            chosen = np.isin(hashes, hashes[_lowest(ranks, _count(size, len(ranks)))])
+            chosen = np.isin(hashes, hashes[_lowest(ranks, count, counted)])
         else:
             scores = scramble(hashes, self.seed, _SALTS[split])
-            chosen = _lowest(scores, size) if size >= 1 else scores < np.uint64(size * 2**64)
+            chosen = _lowest(scores, count, counted) if size >= 1 else scores < np.uint64(size * 2**64)
         if split == "train" and size >= 1:  # a cap holds even among identical rows
-            chosen[np.flatnonzero(chosen)[int(size) :]] = False
+            chosen[np.flatnonzero(chosen & counted)[count:]] = False
         return np.split(chosen, np.cumsum([len(selection.rows) for selection in pool])[:-1])
 
 
@@ -78,11 +88,11 @@ def _count(size: Size, total: int) -> int:
     return int(size) if size >= 1 else round(size * total)
 
 
-def _lowest(scores: Array, count: Size) -> Array:
-    """The lowest `count`, and any that tie with them, as identical rows do."""
-    if not 0 < count < len(scores):
+def _lowest(scores: Array, count: int, counted: Array) -> Array:
+    """All up to the lowest `count` of those that are counted, and any that tie with them, as identical rows do."""
+    if not 0 < count < counted.sum():
         return np.full(len(scores), count > 0)
-    return scores <= np.partition(scores, int(count) - 1)[int(count) - 1]
+    return scores <= np.partition(scores[counted], count - 1)[count - 1]
 
 
 def _ranks_within(strata: Array, scores: Array, for_train: bool) -> Array:

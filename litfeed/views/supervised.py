@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from litfeed.errors import DataError, excerpt
-from litfeed.examples import IGNORE, Column, Examples
+from litfeed.examples import IGNORE, LABEL_WEIGHTS, Column, Examples
 from litfeed.labels import MULTI_LABEL, REGRESSION, Labels
+from litfeed.labels.numbering import number_classes, unlabelled_scores
 from litfeed.labels.stored import KEYS, VALUE, names_in
 from litfeed.ragged import Array, Ragged
 from litfeed.store import Note
@@ -34,9 +35,13 @@ class LabelledView(ExampleView):
 
     def __init__(self, selection: Selection, streams: Sequence[str] = ("input_ids",)) -> None:
         super().__init__(selection, streams=streams)
-        if not (labelled := self.store.examples.numbers(LABELLED)[self.indices]).all():
-            self.notes[Note("dropped", "no label")] = np.unique(self.rows[~labelled])
-            self.keep(labelled)
+        self.drop_unlabelled(~self.store.examples.numbers(LABELLED)[self.indices])
+
+    def drop_unlabelled(self, unlabelled: Array) -> None:
+        if unlabelled.any():
+            note = Note("dropped", "no label")
+            self.notes[note] = np.union1d(self.notes.get(note, self.rows[:0]), self.rows[unlabelled])
+            self.keep(~unlabelled)
 
 
 class ClassView(LabelledView):
@@ -45,9 +50,19 @@ class ClassView(LabelledView):
     def __init__(self, selection: Selection, labels: Labels) -> None:
         super().__init__(selection)
         self.labels = labels
+        if labels.problem_type == REGRESSION:
+            unlabelled, gaps = unlabelled_scores(labels, self.store)
+            self.guesses += [f'the label {excerpt(gap)} is taken for "no label"' for gap in gaps]
+            self.drop_unlabelled(unlabelled[self.indices])
+            self._check()
+            return
         self._check()
-        if labels.problem_type != REGRESSION:
-            self._keys, self._numbers = labels.numbering(self.store, self.indices)
+        self._numbering = number_classes(labels, self.store, self.indices)
+        self.guesses += self._numbering.guesses
+        if (self._numbering.numbers == IGNORE).any():
+            keys = self.store.examples.ragged(KEYS).take(self.indices)
+            classes = keys.with_values(self._numbering.of(keys.values) != IGNORE).reduce(np.add)
+            self.drop_unlabelled((keys.lengths > 0) & (classes == 0))
 
     def take(self, indices: Array) -> Examples:
         examples = super().take(indices)
@@ -59,18 +74,24 @@ class ClassView(LabelledView):
             return self.store.examples.numbers(VALUE)[chosen].astype(np.float32)
         keys = self.store.examples.ragged(KEYS)
         if self.labels.problem_type != MULTI_LABEL:
-            return self._numbered(keys.values[keys.offsets[chosen]])
-        keys = keys.take(chosen)
-        flags = np.zeros((len(chosen), len(self.labels.names)), np.float32)
-        flags[np.arange(len(chosen)).repeat(keys.lengths), self._numbered(keys.values)] = 1
+            return self._numbering.of(keys.values[keys.offsets[chosen]])
+        flags = self._flags(keys.take(chosen), self.store.examples.ragged(LABEL_WEIGHTS).take(chosen))
         return Ragged(flags.ravel(), np.arange(len(chosen) + 1) * flags.shape[1])
 
-    def _numbered(self, keys: Array) -> Array:
-        return self._numbers[self._keys.searchsorted(keys)]
+    def _flags(self, keys: Ragged, weights: Ragged) -> Array:
+        rows, classes = np.arange(len(keys)).repeat(keys.lengths), self._numbering.of(keys.values)
+        values, is_soft = np.ones(len(rows), np.float32), (weights.lengths > 0).repeat(keys.lengths)
+        values[is_soft] = weights.values
+        if self._numbering.two_flags:
+            values, classes = np.where(is_soft, values, classes), np.where(is_soft, classes, keys.positions())
+        flags, known = np.zeros((len(keys), len(self.labels.names)), np.float32), classes != IGNORE
+        flags[rows[known], classes[known]] = values[known]
+        return flags
 
     def _check(self) -> None:
         stored, kind = self.store.examples, self.labels.problem_type
         unfit = (stored.ragged(KEYS).lengths != 1) & (kind != MULTI_LABEL)
+        unfit |= (stored.ragged(LABEL_WEIGHTS).lengths > 0) & (kind != MULTI_LABEL)
         if kind == REGRESSION:
             unfit |= ~np.isfinite(stored.numbers(VALUE))
         if len(wrong := self.indices[unfit[self.indices]][:1]):
@@ -90,7 +111,7 @@ class TagView(ClassView):
         starts = examples.ragged(WORD_STARTS).values
         del examples.columns[WORD_STARTS]
         tags = np.full(len(starts), IGNORE)
-        tags[starts] = self._numbered(self.store.examples.ragged(KEYS).take(chosen).values)
+        tags[starts] = self._numbering.of(self.store.examples.ragged(KEYS).take(chosen).values)
         return examples.ids.with_values(tags)
 
     def _check(self) -> None:

@@ -27,6 +27,8 @@ class View(ABC):
         self.store = selection.store
         self.notes: dict[Note, Array] = {}
         """The rows that the view itself dropped or cut."""
+        self.guesses: list[str] = []
+        """What the view itself decided about the data, to be named at setup."""
         self.lost_targets = 0
         stored = self.store.examples.columns
         self._columns = {name: column for name, column in stored.items() if name[0] != "_" or name == TRAINED}

@@ -26,6 +26,8 @@ class WindowView(View):
         if not len(documents):
             self.lengths = self.targets = self.rows = documents
             return
+        if selection.share[0] > 0:
+            self.guesses.append("there are too few documents to hold out whole ones, so the last tokens are held out")
         stored = self.store.examples
         starts, stops = self._spans(documents)
         # Positions in "the stream" count the selected documents' tokens alone.

@@ -4,7 +4,7 @@ import importlib.util
 import re
 from pathlib import Path
 
-from litfeed.chat import ChatOptions, ChatTokenizer, read_chat
+from litfeed.chat import ChatOptions, ChatReader, ChatTokenizer
 from litfeed.preparation import Notes
 from litfeed.tokenization import Engine
 from litfeed.views.view import with_labels
@@ -48,5 +48,5 @@ def tokenizer_for(template):
 def encode(tokenizer, messages, tools=None, **options):
     """A chat's examples, and the causes for which it was refused."""
     chats = ChatTokenizer(Engine(tokenizer), ChatOptions(**options).chat_options())
-    made = with_labels(chats.encode([read_chat(messages, tools)], notes := Notes()))
+    made = with_labels(chats.encode([ChatReader().chat(messages, tools)], notes := Notes()))
     return list(made), [note.cause for _, note in notes if note.fate == "bad"]

@@ -110,8 +110,8 @@ def test_lines_and_strings_come_on_top(tmp_path):
     [
         ({"body": "sand", "year": 1}, {}, "sand"),
         ({"prompt": "sand"}, {}, "sand"),
-        ({"question": "tide?", "answer": " yes"}, {}, "tide? yes</s>"),
-        ({"question": "tide?", "answer": " yes"}, {"add_special_tokens": False}, "tide? yes"),
+        ({"prompt": "tide?", "answer": " yes"}, {}, "tide? yes</s>"),
+        ({"prompt": "tide?", "answer": " yes"}, {"add_special_tokens": False}, "tide? yes"),
         (
             {"prompt": "a", "messages": chat("a", "b")},
             {},

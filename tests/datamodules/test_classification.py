@@ -35,7 +35,7 @@ def test_a_headerless_table_of_pairs_is_a_regression(log):
     ("labels", "expected"),
     [
         (["b", "a ", "c", "a"], ["a", "b", "c"]),
-        ([10, "2", 1.0, "1.0", -1], ["-1", "1", "2", "10"]),
+        ([10, "2", 1.0, "1.0", -3], ["-3", "1", "2", "10"]),
         ([True, "FALSE", "true"], ["false", "true"]),
     ],
 )
@@ -51,8 +51,8 @@ def test_splits_and_sources_share_one_numbering():
 
 
 def test_a_label_unseen_in_training_names_its_row():
-    data = make(labelled(["refund", "login"]), test_source=write_jsonl("t.jsonl", labelled(["login", "Refund"])))
-    with pytest.raises(DataError, match=r't.jsonl, line 2: the label "Refund" is not among .* Did you mean "refund"'):
+    data = make(labelled(["refund", "login"]), test_source=write_jsonl("t.jsonl", labelled(["login", "refunds"])))
+    with pytest.raises(DataError, match=r't.jsonl, line 2: the label "refunds" is not among .* Did you mean "refund"'):
         data.setup()
 
 
@@ -90,7 +90,7 @@ def test_several_classes_become_flags(labels, options):
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
-        (["0.5", "2", "N/A"], {}, 'row 3: the label is "N/A", but regression takes one number'),
+        (["0.5", "2", "high"], {}, 'row 3: the label is "high", but regression takes one number'),
         (["0,5", "2"], {}, "may be a number or several classes"),
         (["a", "a"], {}, "a classifier needs two"),
         (["a", {"b": 1}], {}, "row 2: the label is {'b': 1}"),

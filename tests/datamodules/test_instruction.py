@@ -16,7 +16,7 @@ def shown(row, tokenizer, **options):
 @pytest.mark.parametrize(
     "row",
     [{"prompt": "2+2=", name: "4"} for name in ("completion", "output", "response")]
-    + [{"question": "2+2=", "answer": 4}, {"Prompt ": "2+2=", "COMPLETION": "4"}, {"input": "2+2=", "output": "4"}],
+    + [{"prompt": "2+2=", "answer": 4}, {"Prompt ": "2+2=", "COMPLETION": "4"}],
 )
 def test_plain_rows(row, gpt2):
     assert shown(row, gpt2) == ("2+2=4<|endoftext|>", ["4<|endoftext|>"])
@@ -64,11 +64,11 @@ def test_columns_take_names_paths_and_positions(gpt2, tmp_path):
 @pytest.mark.parametrize(
     ("row", "options", "message"),
     [
-        (ALPACA | {"response": "x"}, {}, 'both "output" and "response" .* columns={"response": "response"}'),
+        (ALPACA | {"response": "x"}, {}, 'both "output" and "response" .* ignore_columns=."response"'),
         ({"a": "x", "b": "y"}, {}, 'the columns found are "a", "b". Name it with columns='),
         (ALPACA, {"columns": {"prompt": "ask"}}, 'columns names "ask", but the columns found are'),
         (ALPACA, {"columns": {"ask": "prompt"}}, "which this task does not read"),
-        (ALPACA | {"output": None}, {}, "is null; expected text"),
+        (ALPACA | {"output": None}, {}, "1 dropped: empty answer"),
         (ALPACA | {"output": "\ud83d"}, {}, "surrogate"),
         (ALPACA, {"style": "vicuna"}, "expected chat, alpaca, plain"),
         (ALPACA, {"overflow": "error", "max_length": 5}, "row 1: the example has .* more than max_length=5"),

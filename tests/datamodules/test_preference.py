@@ -102,8 +102,8 @@ def test_unpaired_rows_keep_their_label():
     ("row", "cause"),
     [
         ({"prompt": "a", "chosen": "b"}, 'no column holds "rejected"'),
-        ({"prompt": "a", "chosen": "b", "rejected": None}, '"rejected" is null'),
-        ({"query": "a", "chosen": "b", "rejected": "c"}, 'no column holds "prompt"'),
+        ({"prompt": "a", "chosen": "b", "rejected": True}, '"rejected" is True; expected text'),
+        ({"ask": "a", "chosen": "b", "rejected": "c"}, 'no column holds "prompt"'),
         ({"chosen": [says("b")], "rejected": [says("c")]}, 'no column holds "prompt"'),
         ({"chosen": chat("a", "b"), "rejected": chat("other", "c")}, "expected a shared prompt"),
         ({"prompt": chat("a", "b"), "chosen": "c", "rejected": "d"}, "prompt ends with the assistant"),

@@ -41,10 +41,11 @@ def test_bos_and_eos_switches(options, text):
 @pytest.mark.parametrize("stride", [1, 5, 15])
 def test_a_stride_scores_each_token_once(stride):
     tok = tiny_tokenizer()
-    data = TextDataModule(ROWS[:6], tok, max_length=16, stride=stride)
-    scored = [label for example in examples(data) for label in example["labels"][1:] if label != -100]
+    data = TextDataModule(ROWS[:6], tok, val_source=ROWS[:6], max_length=16, stride=stride)
+    assert examples(data) == examples(TextDataModule(ROWS[:6], tok, max_length=16))  # training does not overlap
+    scored = [label for example in examples(data, "validation") for label in example["labels"][1:] if label != -100]
     assert scored == stream(TextDataModule(ROWS[:6], tok))[1:]
-    assert data.split("train").targets.sum() == len(scored)
+    assert data.split("validation").targets.sum() == len(scored)
 
 
 @pytest.mark.parametrize(

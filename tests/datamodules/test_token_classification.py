@@ -19,7 +19,7 @@ def tags(data, example):
 
 @pytest.mark.parametrize("make", [bert, tiny_tokenizer, lambda: tiny_tokenizer(sentencepiece=True)])
 def test_each_tag_is_on_the_first_token_of_its_word(make):
-    data = TokenClassificationDataModule([ROW], tokenizer := make())
+    data = TokenClassificationDataModule([ROW], tokenizer := make(), add_prefix_space=False)
     [example], expected = examples(data), tokenizer(WORDS, is_split_into_words=True)
     assert example["input_ids"] == expected["input_ids"]
     firsts = [expected.word_to_tokens(word).start for word in range(len(WORDS))]
@@ -28,11 +28,9 @@ def test_each_tag_is_on_the_first_token_of_its_word(make):
     assert data.label_names == ["O", "B-age", "B-place", "B-site", "I-site"]
 
 
-def test_add_prefix_space_equals_the_tokenizers_own(gpt2, log):
-    TokenClassificationDataModule([ROW], gpt2).setup("fit")
-    assert "add_prefix_space=True" in log[-1]
+def test_words_are_spaced_as_under_the_tokenizers_own_add_prefix_space(gpt2):
     spaced = transformers.AutoTokenizer.from_pretrained(GPT2, add_prefix_space=True)
-    [example] = examples(TokenClassificationDataModule([ROW], gpt2, add_prefix_space=True))
+    [example] = examples(TokenClassificationDataModule([ROW], gpt2))
     assert example["input_ids"] == spaced(WORDS, is_split_into_words=True)["input_ids"]
 
 

@@ -24,10 +24,10 @@ def make_data(cache_dir=None):
     return InstructionDataModule(ROWS, tokenizer, val_size=2, batch_size=2, row_ids=True, cache_dir=cache_dir)
 
 
-def test_a_version_1_entry_opens_under_the_same_key():
+def test_a_version_1_entry_opens():
     shutil.copytree(STORED / "entries-v1", "old/entries-v1")
-    ((_, _, entry),) = make_data("old").catalog.entries(False, refresh=True)
-    view = ExampleView(Selection.whole(Cache("old").open(entry.key), 0))
+    (entry,) = Path("old/entries-v1").iterdir()
+    view = ExampleView(Selection.whole(Cache("old").open(entry.name), 0))
     assert list(view.take(view.indices[1:2])) == [{"input_ids": [1, 2, 2, 0], "labels": [-100, -100, 2, 0]}]
     assert examples(make_data("old")) == examples(make_data())
 

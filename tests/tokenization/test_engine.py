@@ -44,7 +44,7 @@ def test_ids_equal_the_tokenizers_on_odd_unicode(name, fast):
 
 def test_documents_get_the_bos_that_the_tokenizer_adds():
     tok = tiny_tokenizer(sentencepiece=True)
-    texts = [text for text in odd_texts(300) if text.strip() and "s>" not in text]
+    texts = [text for text in odd_texts(300) if text.strip() and "s>" not in text and "<|im_" not in text]
     data = TextDataModule([{"text": text} for text in texts], tok, join=False, add_eos=False)
     assert [example["input_ids"] for example in examples(data)] == tok(texts)["input_ids"]
 

@@ -9,6 +9,7 @@ from litfeed.datamodules.base.entries import FOR_TEST_ROWS, Entries
 from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.preparation import Entry
+from litfeed.ragged import Array
 from litfeed.store import Store
 from litfeed.views import Mixture, Selection, Split, View
 from litfeed.views.carving import carve
@@ -66,9 +67,17 @@ class Catalog(Entries):
 
     def _carved(self, open_entry: Open) -> dict[str, list[Selection]]:
         sizes = {split: getattr(self.task, option) for split, option in _SIZE_OF.items()}
-        return carve(
-            self._found(open_entry, False), sizes, self.task.make_splitter(), set(self.roles), self.task.window
-        )
+        found, splitter = self._found(open_entry, False), self.task.make_splitter()
+        return carve(found, sizes, splitter, set(self.roles), self.task.window, self._usable)
+
+    def _usable(self, selection: Selection, split: str) -> Array:
+        """The rows that are not lost to the length limit or for want of a label."""
+        try:
+            view = self.task.make_view(selection, split)
+        except DataError:  # it is raised again if the row at fault falls to a split
+            return np.ones(len(selection.rows), bool)
+        dropped = _dropped_rows(view)
+        return ~np.isin(selection.rows, dropped[~np.isin(dropped, view.rows)])
 
     def _to_predict(self, open_entry: Open) -> list[Selection]:
         """Rows with no answer give prompts too, so the test split's rows are taken from the split itself."""
@@ -121,6 +130,11 @@ class Catalog(Entries):
         )
 
 
+def _dropped_rows(view: View) -> Array:
+    return np.concatenate(
+        [np.zeros(0, np.int64), *(rows for note, rows in view.notes.items() if note.fate == "dropped")]
+    )
+
+
 def _without_dropped(view: View) -> Selection:
-    dropped = [rows for note, rows in view.notes.items() if note.fate == "dropped"]
-    return view.selection.where(~np.isin(view.selection.rows, np.concatenate([[], *dropped])))
+    return view.selection.where(~np.isin(view.selection.rows, _dropped_rows(view)))

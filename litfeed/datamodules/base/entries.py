@@ -92,8 +92,8 @@ class Entries:
     def _parts_of(self, source_id: int, own_split: str) -> Sequence[Part]:
         return self.task.make_parts(self.sources[source_id], own_split, self._parts[source_id][own_split])
 
-    def _make_recipe(self, encoder: Encoder, columns: Any, transform: Any) -> Recipe:
-        return Recipe(encoder, self.task.engine, columns, transform)
+    def _make_recipe(self, encoder: Encoder, columns: Any, transform: Any, ignored: list[Any]) -> Recipe:
+        return Recipe(encoder, self.task.engine, columns, transform, ignored)
 
     def _recipe(self, source_id: int, predicting: bool) -> Recipe:
         if (source_id, predicting) not in self._recipes:
@@ -102,5 +102,6 @@ class Entries:
             if not isinstance(encoder := encoder or task.make_encoder(), Encoder):
                 raise DataError(f"encoder is a {type(encoder).__name__}; expected a subclass of litfeed.Encoder.")
             columns, transform = source.columns or task.columns, source.transform or task.transform
-            self._recipes[source_id, predicting] = self._make_recipe(encoder, columns, transform)
+            ignored = [*(task.ignore_columns or ()), *(source.ignore_columns or ())]
+            self._recipes[source_id, predicting] = self._make_recipe(encoder, columns, transform, ignored)
         return self._recipes[source_id, predicting]

@@ -11,6 +11,7 @@ from litfeed.collators import Collator
 from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.preparation import Encoder
 from litfeed.samplers import Sampler
+from litfeed.sources.source import check_ignored
 
 
 @dataclass(eq=False, repr=False)
@@ -26,8 +27,10 @@ class Options:
     """Test data, given like `source`."""
     predict_source: Any = None
     """What to predict on. By default the test split, or all of `source` if there is none."""
-    columns: dict[str, int | str] | None = None
-    """The task's field → the data's column: a name, a dotted path, or a position in a file with no header."""
+    columns: dict[str, int | str | list[int | str]] | None = None
+    """The task's field → the data's column: a name, a dotted path, a position if there is no header, or a list."""
+    ignore_columns: list[int | str] | None = None
+    """Columns or message keys that are left unread on purpose."""
     transform: str | Callable[..., Any] | None = None
     """Row → row, rows or None, before encoding; a callable or its import path."""
     encoder: Encoder | str | None = None
@@ -112,6 +115,7 @@ class Options:
             if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0:
                 raise DataError(f"subset is {excerpt(self.subset)}; expected a list of row numbers, from 0.")
             self.subset = rows.tolist()
+        check_ignored(self.ignore_columns)
         check_choice("mix_by", self.mix_by, "tokens", "rows")
         check_choice("on_data_change", self.on_data_change, "error", "restart")
         given = [name for name in ("max_tokens", "batch_size", "sampler") if getattr(self, name) is not None]

@@ -9,10 +9,11 @@ from litfeed.collators import Collator
 from litfeed.errors import printable
 from litfeed.loading import Schedule
 from litfeed.ragged import Ragged
-from litfeed.store import Note
+from litfeed.store import Note, Store
 from litfeed.views import Split
 
 _BAD_ROWS_LISTED = 20
+_UNREAD_LISTED = 100
 
 
 def describe_splits(splits: Iterable[Split]) -> Iterator[str]:
@@ -25,7 +26,8 @@ def describe_splits(splits: Iterable[Split]) -> Iterator[str]:
     views = [view for split in splits for view in split.views]
     counts: Counter[Note] = Counter()
     bad = []
-    for store in {view.store.folder: view.store for view in views}.values():
+    stores = {view.store.folder: view.store for view in views}.values()
+    for store in stores:
         for note, rows in store.noted_rows().items():
             counts[Note("dropped", "bad") if note.fate == "bad" else note] += len(rows)
             bad += [(store, row, note.cause) for row in rows[:_BAD_ROWS_LISTED] if note.fate == "bad"]
@@ -35,6 +37,20 @@ def describe_splits(splits: Iterable[Split]) -> Iterator[str]:
         yield printable("rows " + "; ".join(f"{note.fate}: {n:,} ({note.cause})" for note, n in sorted(counts.items())))
     for store, row, cause in bad[:_BAD_ROWS_LISTED]:
         yield printable(f"skipped {store.place(row)}: {cause}")
+    for store in stores:
+        guesses = [guess for view in views if view.store.folder == store.folder for guess in view.guesses]
+        if line := describe_reading(store, guesses):
+            yield printable(f"{store.manifest.source}: {line}")
+
+
+def describe_reading(store: Store, more_guesses: Iterable[str] = ()) -> str:
+    """All that was left unread of a source, and all that was guessed about it."""
+    unread = store.reading_notes("unread")
+    shown = ", ".join(unread[:_UNREAD_LISTED])
+    if len(unread) > _UNREAD_LISTED:
+        shown += f" and {len(unread) - _UNREAD_LISTED} more"
+    guesses = dict.fromkeys([*store.reading_notes("guess"), *more_guesses])
+    return "; ".join([f"not read: {shown}", *guesses] if unread else guesses)
 
 
 def describe_growth(split: Split) -> Iterator[str]:

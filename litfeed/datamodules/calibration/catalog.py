@@ -1,7 +1,6 @@
 """How sources share a calibration set, and which of their rows are encoded."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from torch.utils.data import DataLoader
 
 from litfeed.datamodules.base.catalog import Catalog, Open
 from litfeed.datamodules.calibration.draw import Draw, DrawRecipe, is_streamed, stream_window
-from litfeed.datamodules.calibration.encoder import CalibrationEncoder
 from litfeed.errors import DataError
 from litfeed.preparation import Encoder, Entry, Recipe
 from litfeed.sources import Part, Source, as_sources
@@ -91,10 +89,8 @@ class CalibrationCatalog(Catalog):
         )
         return [draw]
 
-    def _make_recipe(self, encoder: Encoder, columns: Any, transform: Any) -> Recipe:
-        if isinstance(encoder, CalibrationEncoder):
-            encoder = replace(encoder, named=tuple(sorted(columns or ())))
-        return DrawRecipe(encoder, self.task.engine, columns, transform)
+    def _make_recipe(self, encoder: Encoder, columns: Any, transform: Any, ignored: list[Any]) -> Recipe:
+        return DrawRecipe(encoder, self.task.engine, columns, transform, ignored)
 
     def _selection(self, store: Store, source_id: int, split: str) -> Selection:
         has_subset = SOURCE_ROW in store.examples.columns or source_id >= len(self.weights)

@@ -11,7 +11,7 @@ from litfeed.chat import TemplateOptions
 from litfeed.datamodules.base import DataModule, summary
 from litfeed.datamodules.calibration.catalog import CalibrationCatalog
 from litfeed.datamodules.calibration.encoder import CalibrationEncoder
-from litfeed.datamodules.instruction import check_style
+from litfeed.datamodules.instruction.styles import check_style
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.loading import AsDataLoader, Schedule
 from litfeed.preparation import Encoder

@@ -35,6 +35,7 @@ class Pick(NamedTuple):
     line: int
     row: dict[Any, Any]
     fault: str | None
+    guesses: list[str]
 
 
 def is_streamed(parts: Sequence[Part]) -> bool:
@@ -177,7 +178,7 @@ class DrawRecipe(Recipe):
 
 def _picks(rows: Rows, first: int, positions: Array) -> Iterator[Pick]:
     for at in positions.tolist():
-        yield Pick(first + at, rows.file, rows.unit, rows.lines[at], rows.rows[at], rows.faults.get(at))
+        yield Pick(first + at, rows.file, rows.unit, rows.lines[at], rows.rows[at], rows.faults.get(at), rows.guesses)
 
 
 def _as_chunks(picks: Iterable[Pick]) -> list[Rows]:
@@ -185,5 +186,6 @@ def _as_chunks(picks: Iterable[Pick]) -> list[Rows]:
     for (file, unit), group in groupby(picks, lambda pick: (pick.file, pick.unit)):
         run = list(group)
         faults = {index: pick.fault for index, pick in enumerate(run) if pick.fault}
-        chunks.append(Rows(file, [pick.row for pick in run], [pick.line for pick in run], unit, faults))
+        rows, lines = [pick.row for pick in run], [pick.line for pick in run]
+        chunks.append(Rows(file, rows, lines, unit, faults, guesses=run[0].guesses))
     return chunks

@@ -7,19 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from litfeed.chat import Chat, ChatOptions, ChatTokenizer
+from litfeed.chat import Chat, ChatOptions, ChatReader, ChatTokenizer
+from litfeed.chat.messages import is_blank
+from litfeed.chat.rows import QUESTION_FIELDS, read_question
 from litfeed.chat.threads import text_of
 from litfeed.datamodules.chat import ChatEncoder
-from litfeed.datamodules.instruction import Instruction, InstructionEncoder
+from litfeed.datamodules.instruction.encoder import InstructionEncoder
+from litfeed.datamodules.instruction.styles import identity
 from litfeed.datamodules.text import TextEncoder
 from litfeed.errors import DataError
 from litfeed.examples import ROW, Examples
-from litfeed.preparation import Encoder, Notes, text_field
+from litfeed.layouts.columns import CALIBRATION
+from litfeed.layouts.missing import is_empty, is_missing
+from litfeed.layouts.values import is_chat
+from litfeed.preparation import Drop, Encoder, Notes, text_field
 from litfeed.ragged import Array
 from litfeed.sources import Reading, Row
 from litfeed.views.calibration import DECODER_ONLY
-
-_DECIDING = ("input_ids", "decoder_input_ids", "messages", "text", "prompt")
 
 
 class _WholeChats(ChatTokenizer):
@@ -29,7 +33,9 @@ class _WholeChats(ChatTokenizer):
         return self._encode_texts(chats, notes, self._text)
 
     def _text(self, chat: Chat) -> str:
-        if not chat.messages or chat.messages[-1]["role"] != "assistant":
+        if all(map(is_blank, chat.messages)):
+            raise Drop("empty text")
+        if chat.messages[-1]["role"] != "assistant" or is_blank(chat.messages[-1]):
             return self.prompt(chat)
         threads, (messages, tools) = self._ready(chat)
         text = threads.grammar.render(messages, tools, False)
@@ -44,20 +50,22 @@ class _WholeChatEncoder(ChatEncoder):
     def chats(self) -> ChatTokenizer:
         return _WholeChats(self.engine, self.options)
 
+    @cached_property
+    def reader(self) -> ChatReader:
+        return self.options.reader(self.engine, self.leftovers, untrained=True)
+
 
 @dataclass
 class CalibrationEncoder(Encoder):
     """A record is the name of a format, and the record of that format's Encoder."""
 
-    fields = {**ChatEncoder.fields, **InstructionEncoder.fields, **TextEncoder.fields, "decoder_input_ids": ()}
+    schema = CALIBRATION
 
     chat: ChatOptions
     style: str | None = None
     special_tokens: bool = True
     joined: bool = False
     separator: str = ""
-    named: tuple[str, ...] = ()
-    """What `columns` names, which decides the format of a row that would fit several."""
 
     def reading(self) -> Reading:
         return replace(super().reading(), documents="line")
@@ -66,16 +74,21 @@ class CalibrationEncoder(Encoder):
         return self._encoders["text"].guess_columns(rows)
 
     def read(self, row: Row) -> tuple[str, Any]:
-        field = next((name for name in self._deciding if row.get(name) is not None), "text")
-        if field.endswith("input_ids"):
+        """The schema has hidden the columns of all forms but the row's own."""
+        if "input_ids" in row or "decoder_input_ids" in row:
             return "ids", self._read_ids(row)
-        if field == "messages":
+        if "messages" in row:
             return "chat", self._encoders["chat"].read(row)
-        if row.get("completion") is not None and (field == "prompt" or ("input" in row and "text" not in row)):
-            return "instruction", self._encoders["instruction"].read(row)
-        if field == "prompt":
-            row = {"text": "\n\n".join(filter(None, [text_field(row, "prompt"), text_field(row, "input", "")]))}
+        if "text" not in row and not row.keys().isdisjoint(QUESTION_FIELDS):
+            if not is_missing(row.get("completion")):
+                return "instruction", self._encoders["instruction"].read(row)
+            if is_chat(row.get("prompt")) or not all(is_empty(row.get(name)) for name in ("history", "tools")):
+                return "chat", self._encoders["chat"].read(row | {"completion": None})
+            row = {"text": "\n\n".join(filter(None, [text_field(row, "system", ""), *read_question(row)]))}
         return "text", self._encoders["text"].read({"text": text_field(row, "text")})
+
+    def key(self, record: tuple[str, Any]) -> bytes:
+        return super().key((record[0], identity(record[1])))
 
     def encode(self, records: list[Any], notes: Notes) -> Examples:
         kinds, pieces = np.array([kind for kind, _ in records]), []
@@ -97,10 +110,10 @@ class CalibrationEncoder(Encoder):
         columns = {name: examples.columns[name] for name in (own if kind == "ids" else ["input_ids"])}
         return Examples(columns | {ROW: rows[examples.numbers(ROW)]})
 
-    def _without_special_tokens(self, examples: Examples, records: list[Instruction]) -> Examples:
+    def _without_special_tokens(self, examples: Examples, records: list[Any]) -> Examples:
         """Those that a chat template wrote are part of the text, and stay."""
         style_of, ids, bos = self._encoders["instruction"].style_of, examples.ids, self.engine.bos_id
-        added = np.array([style_of(record.is_alpaca) != "chat" for record in records])[examples.numbers(ROW)]
+        added = np.array([style_of(record) != "chat" for record in records])[examples.numbers(ROW)]
         start = 0 if bos is None else added & ids.opens_with(bos)
         return examples.cut(start, ids.lengths - (added & ids.closes_with(self.engine.eos_id)))
 
@@ -117,12 +130,6 @@ class CalibrationEncoder(Encoder):
         return self._encoders["ids"].read(row)
 
     @cached_property
-    def _deciding(self) -> list[str]:
-        named = {field for field, others in self.fields.items() if {field, *others} & {*self.named}}
-        named |= {"prompt"} if "completion" in named else set()
-        return sorted(_DECIDING, key=lambda field: field not in named)
-
-    @cached_property
     def _encoders(self) -> dict[str, Any]:
         closes = self.joined or bool(self.tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"][-1])
         text = TextEncoder(add_bos=self.special_tokens, add_eos=self.special_tokens and closes)
@@ -132,4 +139,4 @@ class CalibrationEncoder(Encoder):
             "chat": _WholeChatEncoder(self.chat),
             "instruction": InstructionEncoder(self.chat, self.style, train_on_prompt=True),
         }
-        return {kind: encoder.bound(self.engine) for kind, encoder in encoders.items()}
+        return {kind: encoder.bound(self.engine, self.leftovers) for kind, encoder in encoders.items()}

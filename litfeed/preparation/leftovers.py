@@ -1,0 +1,166 @@
+"""What reading leaves over. Nothing is passed over in silence: it is refused, or it is named at setup."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from litfeed.errors import DataError, excerpt
+from litfeed.layouts.columns import CONTEXT, FLAG, MEANINGS, MEDIA, Schema
+from litfeed.layouts.messages import BOOKKEEPING_KEYS, TRAINING_WORDS
+from litfeed.layouts.missing import is_empty
+from litfeed.layouts.values import as_number, folded, is_prose, texts_in
+from litfeed.preparation.columns import Match, Path, ignore_advice, listed
+from litfeed.sources import Row
+from litfeed.store import Note
+
+# Telling prose takes far longer than reading a row, so of each column a chunk has only this many values looked at.
+_VALUES_JUDGED = 16
+
+
+class Leftovers:
+    """Gathers the unread columns, the unread message keys and the guesses of a chunk.
+
+    Args:
+        ignored: What the user leaves unread on purpose, in `ignore_columns`.
+    """
+
+    def __init__(self, ignored: Iterable[Any] = ()) -> None:
+        self.ignored = frozenset(map(folded, ignored))
+        self._notes: set[Note] = set()
+        self._judged: Counter[str] = Counter()
+
+    def take(self) -> list[Note]:
+        """What has been gathered since the last call."""
+        notes = sorted(self._notes)
+        self._notes.clear()
+        self._judged.clear()
+        return notes
+
+    def guess(self, what: str) -> None:
+        self._notes.add(Note("guess", what))
+
+    def unread(self, what: str, value: Any, read: Any = ()) -> None:
+        """Name something as unread, and as prose if it holds some that is not also in `read`."""
+        self._notes.add(Note("unread", what))
+        if self._judged[what] < _VALUES_JUDGED and not is_empty(value):
+            self._judged[what] += 1
+            if _adds_prose(value, read):
+                self._notes.add(Note("unread prose", what))
+
+    def message_keys(self, keys: Mapping[str, Any], content: Any) -> None:
+        """Refuse the unknown keys of a message that could change what is trained, and name the others."""
+        filled = [key for key, value in keys.items() if key not in BOOKKEEPING_KEYS and not is_empty(value)]
+        for key in filled:
+            if MEANINGS.get(key) == MEDIA:
+                raise DataError(
+                    f"has {excerpt(key)}, which is not read. Make it a content part, or {self.advice(key)}."
+                )
+        if flags := [key for key in filled if _is_flag(keys[key]) or any(word in key for word in TRAINING_WORDS)]:
+            raise DataError(
+                f"has the unknown key {listed(flags)}, which may say what is trained. If it does, turn it into "
+                f'"weight": 0 or 1 with `transform`; if not, {self.advice(*flags)}.'
+            )
+        for key, value in keys.items():
+            self.unread(f"message key {excerpt(key)}", value, content)
+
+    def advice(self, *names: Any) -> str:
+        """How to lift a refusal. It repeats what is ignored already, since following it replaces that."""
+        return f"leave it out on purpose with {ignore_advice(self.ignored, names)}"
+
+    def check_row(self, schema: Schema, match: Match, row: Row) -> None:
+        """Refuse a row with an unread column that would change what is trained."""
+        for name in match.meaningful:
+            value = row[name]
+            if is_empty(value) or (match.keeps_numbers and _is_numeric(value)):
+                continue
+            meaning = schema.meanings.get(folded(name))
+            if meaning is None and is_prose(value):  # one of the likely contexts
+                meaning = CONTEXT
+            if meaning is not None and _matters(name, meaning, value, match.values(row)):
+                remedy = _remedy(schema, match, name, meaning, value)
+                raise DataError(
+                    f"the column {excerpt(name)} holds {meaning}, which would be left out. "
+                    f"{remedy}, or {self.advice(name)}."
+                )
+
+    def report_rows(self, schema: Schema, match: Match, rows: Sequence[Row]) -> None:
+        """Name what is unread of rows that have the same columns."""
+        for guess in match.guesses:
+            self.guess(guess)
+        for name in match.unread:
+            if match.keeps_numbers and _is_numeric(rows[0][name]):
+                continue
+            if any(rows[0][name] is value for value in match.values(rows[0]) if isinstance(value, list)):
+                continue  # a CoNLL column, which is there both by position and by name
+            if folded(name) in schema.unused:
+                self.unread(excerpt(name), None)
+                continue
+            for row in _sample(rows, name):
+                self.unread(excerpt(name), row[name], match.values(row))
+        paths = [column for origin in match.origins.values() for column in origin.columns if isinstance(column, Path)]
+        followed = {(path.column, path.steps[0]) for path in paths}
+        for column in {column for column, _ in followed if isinstance(rows[0][column], dict)}:
+            for key, value in rows[0][column].items():
+                if (column, key) not in followed and folded(f"{column}.{key}") not in self.ignored:
+                    self.unread(excerpt(f"{column}.{key}"), value, match.values(rows[0]))
+
+
+def repeats(value: Any, read: Any) -> bool:
+    """Whether all the text of a value is also in what is read, as when a transform has copied it there."""
+    texts, known = list(texts_in(value)), "\n".join(texts_in(read))
+    return bool(texts) and all(text.strip() in known for text in texts)
+
+
+def _adds_prose(value: Any, read: Any) -> bool:
+    prose = [text for text in texts_in(value) if is_prose(text)]
+    if not prose or repeats(prose, read):
+        return False
+    # Alpaca's `text` is the other columns, written out as a prompt.
+    pieces = [text for text in texts_in(read) if text.strip()]
+    return not (isinstance(value, str) and len(pieces) > 1 and repeats(pieces, value))
+
+
+def _sample(rows: Sequence[Row], name: Any) -> list[Row]:
+    """The row with the longest value, so that a column that is mostly empty is judged too, and a spread of others."""
+    longest = max(rows, key=lambda row: len(row[name]) if isinstance(row[name], str | list | dict) else 0)
+    return [longest, *rows[:: len(rows) // _VALUES_JUDGED + 1]]
+
+
+def _matters(name: Any, meaning: str, value: Any, read: list[Any]) -> bool:
+    if meaning == FLAG:
+        if (number := as_number(value)) is None:
+            return folded(name) != "label" and _is_flag(value)
+        return number == 0 if folded(name) == "label" else number != 1
+    if as_number(value) is not None:  # a count or an id
+        return False
+    return meaning == MEDIA or not repeats(value, read)
+
+
+def _remedy(schema: Schema, match: Match, name: Any, meaning: str, value: Any) -> str:
+    if meaning == MEDIA:
+        return "For a chat with images use VisionChatDataModule"
+    if meaning == FLAG:
+        return "Drop the rows that are not to be trained with `transform`, which returns None for them"
+    field = schema.context_field
+    is_text = isinstance(value, str) or (meaning == CONTEXT and list(texts_in(value)) == value)
+    form = next((fields for own, fields in schema.forms.items() if own in match.origins), None)
+    if field is None or not is_text or (form is not None and field not in (*form, *match.origins)):
+        return "Write it into the text that is read with `transform`"
+    if (origin := match.origins.get(field)) is None:
+        return f"Read it with {match.advice({field: name})}"
+    return f"Read it with {match.advice({origin.name: [*origin.columns, name]})}"
+
+
+def _is_flag(value: Any) -> bool:
+    """A number, a word like "false", or a list of numbers, as a mask is."""
+    if isinstance(value, str):
+        return as_number(value) in (0, 1)
+    return _is_numeric(value)
+
+
+def _is_numeric(value: Any) -> bool:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    items = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(item, int | float | np.number) or hasattr(item, "item") for item in items)
