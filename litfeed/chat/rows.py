@@ -80,6 +80,8 @@ def with_input(question: str, input_: str) -> str:
 def read_prompt(reader: ChatReader, row: Row) -> list[Message]:
     """The messages that an answer follows."""
     field = next((name for name in ("prompt", "messages", "input") if not is_empty(row.get(name))), "prompt")
+    if field == "prompt" and reader.leftovers and not is_empty(row.get("messages")):
+        reader.leftovers.unread(excerpt(found_as(row, "messages")), row["messages"], row["prompt"])
     if field != "messages" and not is_chat(row.get(field)):
         return [{"role": "user", "content": with_input(*read_question(row))}]
     messages = _messages(reader, row[field])

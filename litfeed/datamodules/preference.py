@@ -10,7 +10,7 @@ import numpy as np
 
 from litfeed.chat import ChatOptions, TemplateOptions
 from litfeed.chat.alternatives import SAME, read_alternatives
-from litfeed.chat.rows import QUESTION_FIELDS, without_envelopes
+from litfeed.chat.rows import QUESTION_FIELDS, found_as, without_envelopes
 from litfeed.collators import Collator, PackingCollator, PaddingCollator
 from litfeed.collators.pairs import PairCollator
 from litfeed.datamodules.base import DataModule
@@ -66,8 +66,10 @@ class PreferenceEncoder(Encoder):
         label = None if is_pair else _read_label(row["label"])
         fields = _answer_fields(row, is_pair)
         answers = [row[field] for field in fields]
-        holders = [*answers, row.get("prompt"), row.get("input"), row.get("messages")]
-        if any(map(is_chat, holders)) or not is_empty(row.get("tools")):
+        if "completion" in row and "completion" not in fields:
+            self.leftovers.unread(excerpt(found_as(row, "completion")), row["completion"], answers)
+        holds_chat = any(map(is_chat, [*answers, row.get("prompt"), row.get("input")]))
+        if holds_chat or not (is_empty(row.get("messages")) and is_empty(row.get("tools"))):
             rest = {name: value for name, value in row.items() if name not in fields}
             return Preference("chat", read_alternatives(reader, rest, answers), label)
         answers = [as_text(answer, field) for answer, field in zip(answers, fields, strict=True)]

@@ -7,6 +7,8 @@ from itertools import islice
 import litfeed.datamodules
 from litfeed.datamodules import DataModule, TextDataModule
 from litfeed.errors import DataError, excerpt
+from litfeed.layouts.columns import NESTED
+from litfeed.layouts.nested import key_of_rows, rows_under
 from litfeed.preparation import FILE, Entry, Notes, Recipe
 from litfeed.sources import Row
 
@@ -66,7 +68,16 @@ def _first_rows(task: type[DataModule], data: DataModule) -> tuple[Entry, list[R
     entry = other.catalog.entries(predicting=False, refresh=False)[0][2]
     recipe = entry.recipe
     rows = [row for chunk in islice(entry.parts[0].chunks(recipe.reading), 1) for row in chunk.parse().rows if row]
-    return entry, [made for row in rows[:_ROWS_TRIED] for made in _transformed(recipe, row)]
+    rows = [made for row in rows[:_ROWS_TRIED] for made in _transformed(recipe, row)]
+    return entry, [inner for row in rows for inner in _unnested(recipe, row)][:_ROWS_TRIED]
+
+
+def _unnested(recipe: Recipe, row: Row) -> list[Row]:
+    names, ignored = recipe.reading.names, recipe.reading.ignored
+    key = key_of_rows(row, names, ignored, NESTED)
+    return (
+        [row] if key is None else [inner for inner in rows_under(row, key, names, ignored) if isinstance(inner, dict)]
+    )
 
 
 def _transformed(recipe: Recipe, row: Row) -> list[Row]:

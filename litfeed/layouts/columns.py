@@ -116,7 +116,10 @@ _QUESTION = {
 _ANSWER = {"completion": ("output", "response", "answer", "answers", "solution")}
 _MESSAGES = {"messages": CHAT_COLUMNS[1:]}
 _REJECTED = ("rejected_response", "rejected_messages", "non_preferred_output")
-_QUESTION_FORMS = dict.fromkeys(("prompt", "input", "context"), (*_QUESTION, *_ANSWER))
+_QUESTION_FORMS = {
+    **dict.fromkeys(("prompt", "input", "context"), (*_QUESTION, *_ANSWER)),
+    "completion": ("messages", *_QUESTION),  # where `columns` names an answer that follows a chat
+}
 _TEXT_PRESETS = [{"text": "content"}]
 
 INSTRUCTION = Schema(

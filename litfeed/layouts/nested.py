@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from litfeed.errors import DataError, excerpt
-from litfeed.layouts.columns import INSTRUCTION, MEANINGS, NESTED
+from litfeed.layouts.columns import FLAG, INSTRUCTION, MEANINGS, NESTED
 from litfeed.layouts.values import folded, is_chat, is_prose
 
 Row = dict[Any, Any]
 
 _ITEMS_TRIED = 8
-_NEVER_ROWS = {*MEANINGS, *INSTRUCTION.names}
+_NEVER_ROWS = {*(name for name, meaning in MEANINGS.items() if meaning != FLAG), *INSTRUCTION.names}
 _SHARED = ("system", "tools", *INSTRUCTION.fields["system"], *INSTRUCTION.fields["tools"])
 """What a file may give once for all its rows."""
 

@@ -165,6 +165,11 @@ class ColumnMap:
 
         forms = {own: {own, *others} for own, others in self.schema.forms.items()}
         fitting = {own: match(fields, own) for own, fields in forms.items() if own in origins and named <= fields}
+        if not fitting and (deciding := next((own for own in forms if own in origins), None)):
+            raise DataError(
+                f'columns sets {listed(sorted(named - forms[deciding]))}, which is not read in rows of "{deciding}". '
+                "Leave it out of columns, or make one field of both with `transform`."
+            )
         return fitting or {"": match(origins)}
 
     def _named(self, columns: Columns, names: list[Any]) -> dict[str, Origin]:

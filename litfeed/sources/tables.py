@@ -107,7 +107,8 @@ def _of_one_width(records: Iterator[Record], width: int, reading: Reading) -> It
             cause = f"the row has {len(cells)} field{'s' * (len(cells) != 1)}, but most have {width}"
             if extra:
                 cause += f". Quote a text that holds the separator; if nothing is cut, add {extra} to ignore_columns"
-            yield line, Fault(cause) if extra or len(cells) < width else cells[:width]
+            lacks_cells = any(str(at) not in reading.ignored for at in range(len(cells), width))
+            yield line, Fault(cause) if extra or lacks_cells else cells[:width]
 
 
 def _by_position(records: Iterator[Record]) -> Iterator[tuple[int, Row | Fault, int]]:

@@ -80,3 +80,10 @@ def test_a_column_of_a_conll_file_can_be_chosen_and_untagged_words_predicted_on(
 def test_unusable_rows_are_refused(row, message):
     with pytest.raises(DataError, match=message):
         TokenClassificationDataModule([ROW], bert(), val_source=[row]).setup()
+
+
+@pytest.mark.parametrize("name", ["emerging.test.annotated", "eng.testa"])
+def test_a_file_of_no_known_format_is_conll(name, gpt2):
+    Path(name).write_text("Snow\tO\nfell\tO\non\tO\nElm\tB-place\n")
+    [example] = examples(TokenClassificationDataModule(name, gpt2))
+    assert gpt2.decode(example["input_ids"]) == " Snow fell on Elm"

@@ -4,11 +4,12 @@ import sys
 
 import datasets
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features, IterableDataset, Json, List, Value
 
 from litfeed.errors import DataError
-from litfeed.sources.part import CHUNK_BYTES
+from litfeed.sources.part import CHUNK_BYTES, Reading
 
 FEATURES = Features(
     turns=List({"role": Value("string"), "name": Value("string"), "arguments": Json()}),
@@ -120,3 +121,21 @@ for _ in range(2):
 """
     printed = [subprocess.check_output([sys.executable, "-c", script, tmp_path / rank]) for rank in "01"]
     assert len(set(b"".join(printed).split())) == 1
+
+
+def test_a_date_that_python_cannot_hold_spoils_nothing_else(read, tmp_path):
+    table = pa.table({"text": ["tide", "sand"], "seen": pa.array([0, 2**62], pa.timestamp("us"))})
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet").texts == ["tide", "sand"]
+
+
+def test_large_rows_are_read_a_few_at_a_time(parts, tmp_path):
+    """Together these would overflow the offsets of one Arrow array. The file stores the repeated value once."""
+    group = pa.table({"image": [{"bytes": bytes(2 << 20), "path": "a.png"}] * 100})
+    with pq.ParquetWriter(tmp_path / "a.parquet", group.schema) as writer:
+        for _ in range(11):
+            writer.write_table(group)
+    [part] = parts(tmp_path / "a.parquet")["train"]
+    held = [(len(chunk), pa.total_allocated_bytes()) for chunk in part.chunks(Reading())]
+    assert sum(count for count, _ in held) == 1100
+    assert max(size for _, size in held) < group.nbytes + (500 << 20)

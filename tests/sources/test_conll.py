@@ -39,3 +39,27 @@ def test_a_word_with_no_tag_spoils_only_its_sentence():
     assert list(rows.lines) == [1, 3, 6]
     assert list(rows.faults) == [1]
     assert '"c" has other columns' in rows.faults[1]
+
+
+def tabbed(*lines):
+    return "".join(line.replace(" ", "\t") + "\n" for line in lines)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "#\tsource\n" + tabbed("At O", "Elm B-place"),
+        "#\tnews.example\t[2005]\n" + tabbed("1 At O O", "2 Elm B-place O"),
+        "# global.columns = ID FORM NE MISC\n" + tabbed("1 At O _", "2 Elm B-place _"),
+        "# global.columns = LEMMA FORM NER\n#id=1\n" + tabbed("at At O", "elm Elm B-place"),
+        tabbed("1 At at O" + " _" * 8, "2-3 Elms _ _" + " _" * 8, "2 Elm elm B-place" + " _" * 8),
+    ],
+)
+def test_variants_give_the_same_words_and_tags(content, read, write):
+    [row] = read(write("a.conll", content)).rows
+    assert (row["words"], row["tags"]) == (["At", "Elm"], ["O", "B-place"])
+
+
+def test_a_first_word_that_is_the_number_one_numbers_nothing(read, write):
+    rows = read(write("a.conll", "1 CD B-NP O\n\nAt IN B-PP O\nElm NNP B-NP B-place\n")).rows
+    assert [(row["words"], row["tags"]) for row in rows] == [(["1"], ["O"]), (["At", "Elm"], ["O", "B-place"])]

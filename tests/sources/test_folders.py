@@ -110,3 +110,12 @@ def test_only_a_new_file_is_hashed(parts, write, monkeypatch):
 def test_a_memo_that_cannot_be_written_does_no_harm(read, write, tmp_path):
     (tmp_path / "memo").touch()
     assert read(write("a.txt", "a")).texts == ["a"]
+
+
+@pytest.mark.parametrize("pattern", ["", "/*"])
+def test_only_what_describes_the_data_is_left_out_and_that_is_logged(pattern, read, write, caplog):
+    for name in ("license-plates.txt", "changelog-2023.md", "README.md", "LICENSE-MIT.txt"):
+        folder = write(name, name).parent
+    assert read(f"{folder}{pattern}").texts == ["changelog-2023.md", "license-plates.txt"]
+    assert "2 of the files are not read" in caplog.text
+    assert "LICENSE-MIT.txt'" in caplog.text and "README.md'" in caplog.text

@@ -93,3 +93,10 @@ def test_a_library_that_goes_wrong_midway_is_replaced_for_the_whole_build(monkey
 def test_a_tokenizer_that_does_not_load_is_named(tmp_path):
     with pytest.raises(DataError, match="did not load"):
         Engine(tmp_path)
+
+
+@pytest.mark.parametrize("sentencepiece", [False, True])
+def test_a_text_that_is_encoded_in_pieces_has_the_same_ids(sentencepiece):
+    tok = tiny_tokenizer(sentencepiece=sentencepiece)
+    texts = ["tide", "the tide, and\nthe grey rocks  " * 75_000, "sand"]
+    assert [ids.tolist() for ids in Engine(tok).encode(texts)] == tok(texts, add_special_tokens=False)["input_ids"]

@@ -48,3 +48,12 @@ def test_encoding_bert_word_by_word_changes_no_id(added):
     texts = ["".join(rng.choices(pieces, k=rng.randrange(12))) for _ in range(2000)]
     ids = load_tokenizers(tokenizer.backend_tokenizer.to_str())(texts)
     assert [row.tolist() for row in ids] == tokenizer(texts, add_special_tokens=False)["input_ids"]
+
+
+@pytest.mark.parametrize("options", [{}, {"split_special_tokens": True}, {"truncation_side": "left"}])
+def test_a_very_long_pair_is_cut_without_the_tokenizers_overflow(options):
+    """Given the whole pair, the tokenizer takes gigabytes."""
+    tok = word_pieces(**options)
+    examples, lost = Inputs(Engine(tok), 11, parts=2).encode(["tide " * 20_000], ["sand " * 20_000])
+    assert tok.decode(examples.ids[0].tolist()) == "[CLS] tide tide tide tide [SEP] sand sand sand sand [SEP]"
+    assert lost.tolist() == [40_000 - 8]

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from litfeed import DataError, InstructionDataModule, Source
+from litfeed import ChatDataModule, DataError, InstructionDataModule, Source, TextDataModule
 from litfeed.preparation import Recipe
-from tests.helpers import instruction_rows, tiny_tokenizer, write_jsonl
+from tests.helpers import chat, instruction_rows, tiny_tokenizer, write_jsonl
 
 ROWS = instruction_rows(400)
 
@@ -118,3 +118,22 @@ def test_sources_without_weights_are_concatenated_each_with_its_own_columns():
     ]
     with pytest.raises(DataError, match="Only some sources"):
         data_of([Source(LONG, weight=1), other])
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_a_count_is_of_the_rows_that_are_left(shuffle, log):
+    rows = [{"messages": chat(f"{n}?", "sand " * (1 + 60 * (n % 2)))} for n in range(200)]
+    sizes = {"val_size": 20, "test_size": 10, "train_size": 30}
+    data = ChatDataModule(rows, tiny_tokenizer(), max_length=40, shuffle_split=shuffle, **sizes)
+    assert [len(data.split(name)) for name in ("validation", "test", "train")] == [20, 10, 30]
+    assert "(longer than max_length=40)" in log[1]
+
+
+@pytest.mark.parametrize(("size", "windows"), [(0.01, 4), (0.3, 120), (20, 20)])
+def test_a_few_books_give_up_their_last_tokens(size, windows, log):
+    tok = tiny_tokenizer()
+    books = [{"text": f"{n}" + " tide" * 998} for n in range(4)]
+    data = TextDataModule(books, tok, max_length=10, val_size=size)
+    assert len(data.split("validation")) == windows
+    assert len(data.split("train")) == 400 - windows
+    assert "the last tokens are held out" in log[-1]
