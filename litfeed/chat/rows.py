@@ -28,8 +28,10 @@ def read_row(reader: ChatReader, row: Row, needs_answer: bool = True) -> Chat:
     row = without_envelopes(reader, row)
     if "messages" in row and "completion" not in row:
         return reader.chat(row["messages"], row.get("tools"), row.get("system"))
-    if "messages" not in row and (row.keys().isdisjoint(QUESTION_FIELDS) or (needs_answer and "completion" not in row)):
+    if row.keys().isdisjoint(("messages", *QUESTION_FIELDS)):
         raise MissingField("messages")
+    if needs_answer and "completion" not in row:
+        raise MissingField("completion")
     prompt, answer = read_prompt(reader, row), read_answer(reader, row, row.get("completion"))
     if prompt and answer[: len(prompt)] == prompt:  # the completion is the whole conversation
         answer = answer[len(prompt) :]

@@ -54,13 +54,17 @@ class ChatTokenizer:
             rows += [index] * len(made)
             if chat.messages[-1]["role"] != "assistant":
                 notes.cut(index, "messages after the last answer")
-            elif answers[-1] != len(chat.messages) - 1 and is_blank(chat.messages[-1]):
-                notes.cut(index, "an empty last answer")
+            if 2 * len(answers) != len(chat.messages) and self._skips_empty_answer(chat.messages):
+                notes.cut(index, "an empty answer is not trained")
             if self._is_single and len(answers) > 1 and not self._trains_all_of(chat, answers, made[0]):
                 notes.cut(index, "one example a chat loses text that the template strips from earlier turns")
             if chat.tools and not self.with_tools.grammar.shows_tools:
                 notes.remark(index, "the template does not show the model its tools")
         return self.encode_threads(threads, np.array(rows, np.int64))
+
+    def _skips_empty_answer(self, messages: list[Message]) -> bool:
+        answers = (message for message in messages if message["role"] == "assistant")
+        return self.options.train_on == "assistant" and any(map(is_blank, answers))
 
     def _trains_all_of(self, chat: Chat, answers: list[int], thread: Thread) -> bool:
         trained = text_of(thread) if self.options.train_on == "all" else "".join(answer for _, answer in thread)

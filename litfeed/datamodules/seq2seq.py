@@ -52,7 +52,7 @@ class Seq2SeqEncoder(Encoder):
 
     def read(self, row: Row) -> Pair:
         if "source" not in row and "context" not in row:
-            raise MissingField("source")
+            raise MissingField("source", hint=_advice_for_languages(row.get("translation")))
         source = " ".join(_texts(row, "source"))
         if "context" in row:
             source = "\n\n".join(filter(None, [source, read_context(row, source)]))
@@ -90,6 +90,13 @@ class Seq2SeqEncoder(Encoder):
         examples = settle_overflow(examples, cut[rows] > 0, cause, self.overflow, notes)
         cause = f"target longer than max_target_length={self.target_limit}"
         return settle_overflow(examples, examples.numbers(_LOST) > 0, cause, self.overflow, notes)
+
+
+def _advice_for_languages(translation: Any) -> str:
+    if not isinstance(translation, dict) or len(translation) != 2:
+        return ""
+    source, target = (excerpt(f"translation.{language}") for language in translation)
+    return f'Say which way to translate, as with columns={{"source": {source}, "target": {target}}}.'
 
 
 def _texts(row: Row, field: str) -> list[str]:

@@ -9,9 +9,9 @@ from litfeed.errors import DataError, excerpt
 from litfeed.examples import IGNORE, LABEL_WEIGHTS
 from litfeed.labels.plausible import is_number, may_mean_no_label, no_label_values, spelling_key
 from litfeed.labels.reading import FLAG_NAMES
-from litfeed.labels.stored import KEYS, VALUE, names_in
-from litfeed.labels.vocabulary import Labels
-from litfeed.layouts.missing import GAP_WORDS, NO_LABEL_NUMBERS
+from litfeed.labels.stored import KEYS, VALUE, declared_in, names_in
+from litfeed.labels.vocabulary import MULTI_LABEL, Labels
+from litfeed.layouts.missing import DASH, GAP_WORDS, NO_LABEL_NUMBERS
 from litfeed.ragged import Array
 from litfeed.store import Store
 
@@ -38,8 +38,8 @@ def number_classes(labels: Labels, store: Store, examples: Array) -> Numbering:
     keys = list(map(spelling_key, labels.names))
     loose = {key: number for number, key in enumerate(keys)} if len(set(keys)) == len(keys) else {}
     found = names_in(store, examples)
-    two_flags = len(labels.names) == 2 and _holds_two_flags(store)
-    numbers, guesses = [], []
+    two_flags = labels.problem_type == MULTI_LABEL and len(labels.names) == 2 and _holds_two_flags(store)
+    by_name, guesses = {}, []
     for name, example in sorted(found.values(), key=lambda pair: pair[1]):
         number = exact.get(name, loose.get(spelling_key(name)))
         if two_flags and name in FLAG_NAMES:
@@ -49,14 +49,16 @@ def number_classes(labels: Labels, store: Store, examples: Array) -> Numbering:
                 raise _unknown(store.place(store.rows[example]), name, labels.names)
             if by_position and name == "-1":
                 _refuse_shifted_positions(labels, store)
+            if labels.problem_type == MULTI_LABEL and "0" in declared_in(store):
+                place = store.place(store.rows[example])
+                raise DataError(f"{place}: the label has {name} among its flags; expected a number from 0 to 1.")
             number = IGNORE
             guesses.append(f'the label {excerpt(name)} is taken for "no label"')
         elif name not in exact:
             guesses.append(f"the label {excerpt(name)} is taken for {excerpt(labels.names[number])}")
         elif may_mean_no_label(name) and not labels.explain_numbers:
             guesses.append(f"the label {excerpt(name)} is taken for a class")
-        numbers.append((name, number))
-    by_name = dict(numbers)
+        by_name[name] = number
     in_key_order = np.array([by_name[name] for name, _ in found.values()], np.int64)
     guesses += ["each label is taken for a flag for each of two classes"] if two_flags else []
     return Numbering(np.array(list(found), np.uint64), in_key_order, guesses, two_flags)
@@ -77,7 +79,7 @@ def unlabelled_scores(labels: Labels, store: Store) -> tuple[Array, list[str]]:
 
 
 def _means_no_label(name: str, labels: Labels, by_position: bool) -> bool:
-    if name in NO_LABEL_NUMBERS or name.lower() in GAP_WORDS:
+    if name in (*NO_LABEL_NUMBERS, DASH) or name.lower() in GAP_WORDS:
         return True
     # Among names, a word such as "none" may be a class that training lacks, unless the user has listed the classes.
     is_numeric = all(is_number(known) or known in FLAG_NAMES for known in labels.names)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from litfeed.errors import DataError, excerpt
 from litfeed.labels.stored import number_of
-from litfeed.layouts.missing import GAP_WORDS, NO_LABEL_NUMBERS, NO_LABEL_WORDS
+from litfeed.layouts.missing import DASH, GAP_WORDS, NO_LABEL_NUMBERS, NO_LABEL_WORDS
 
 
 def spelling_key(name: str) -> str:
@@ -28,6 +28,8 @@ def no_label_values(held: Collection[str]) -> set[str]:
     numbers = [number_of(name) for name in others if is_number(name)]
     has_names = any(not is_number(name) and name not in ("true", "false") for name in others)
     found = {name for name in held if name.lower() in (GAP_WORDS if has_names else (*GAP_WORDS, *NO_LABEL_WORDS))}
+    if has_names and all(len(name) > 1 for name in others):  # beside "+", or as a punctuation tag, it is a class
+        found |= {DASH} & set(held)
     if any(number < 0 for number in numbers):  # a scale that runs below zero
         return found
     found.add("-100")

@@ -39,7 +39,8 @@ def _read_label(value: Any, separator: str | None) -> Label | None:
         name = _name(value, declared)
         return Label((name,), False, declared) if name else None
     names = [name for item in items if (name := _name(item, declared))]
-    if not declared and _is_vector(names):
+    has_score = any(isinstance(item, float) and item % 1 > 0 for item in items)  # "401.9", as text, is a class
+    if not declared and ((has_score and len(items) > 1) or _is_vector(names)):
         return _read_column_a_class(dict(zip(_positions(len(items)), items, strict=True)), _positions(len(items)))
     return Label(names, True, declared)
 

@@ -67,8 +67,11 @@ def _classes_held(stores: Sequence[Store], declared: list[str], *, is_chosen: bo
     known, gaps = set(map(spelling_key, declared)), plausible.no_label_values([*counts, *declared])
     held = {name: count for name, count in counts.items() if name not in gaps and spelling_key(name) not in known}
     source = stores[0].manifest.source
-    if any(store.examples.numbers(IS_LIST).any() for store in stores) and not tags and set(held) <= set(FLAG_NAMES):
+    has_lists = not tags and any(store.examples.numbers(IS_LIST).any() for store in stores)
+    if has_lists and set(held) <= set(FLAG_NAMES):
         return [] if declared else ["0", "1"]  # two flags, or two class numbers
+    if not held and not declared:
+        raise DataError(f'{source}: every label is {min(counts)}, which means "no label". Give it as predict_source.')
     plausible.refuse_doubtful_minus_one(source, held)
     if is_chosen:
         return plausible.merged_spellings(held)

@@ -117,8 +117,9 @@ _ANSWER = {"completion": ("output", "response", "answer", "answers", "solution")
 _MESSAGES = {"messages": CHAT_COLUMNS[1:]}
 _REJECTED = ("rejected_response", "rejected_messages", "non_preferred_output")
 _QUESTION_FORMS = {
-    **dict.fromkeys(("prompt", "input", "context"), (*_QUESTION, *_ANSWER)),
+    **dict.fromkeys(("prompt", "input"), (*_QUESTION, *_ANSWER)),
     "completion": ("messages", *_QUESTION),  # where `columns` names an answer that follows a chat
+    "context": (*_QUESTION, *_ANSWER),
 }
 _TEXT_PRESETS = [{"text": "content"}]
 

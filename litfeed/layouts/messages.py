@@ -18,7 +18,7 @@ PAIR_KEYS = (("human", "assistant"), ("user", "assistant"))
 ROLE_KEYS = ("role", "from", "type")
 CONTENT_KEYS = ("content", "value", "parts", "text", "message", "output", "refusal")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
-CALLS_KEYS = ("tool_calls", "function_call")
+CALLS_KEYS = ("tool_calls", "toolcalls", "function_call")
 WRAPPER_KEYS = ("data", "kwargs", "additional_kwargs")
 """LangChain keeps a message's keys inside these."""
 
@@ -36,6 +36,8 @@ BOOKKEEPING_KEYS = (
 """Numbers and flags that say nothing about training. They are named as unread; any other is refused."""
 TRAINING_WORDS = ("train", "loss", "mask", "weight", "skip", "ignore", "label", "learn")
 """An unknown key with one of these in its name is refused, whatever it holds."""
+UNREAD_CALLS = ("call", "calls", "tool_use", "tool_uses", "tools", "functions")
+"""So is one whose name ends in one of these."""
 
 PART_KINDS = {
     **dict.fromkeys(("text", "input_text", "output_text", "refusal"), "text"),

@@ -8,7 +8,9 @@ NO_LABEL_NUMBERS = ("-1", "-100")
 """What `datasets` and `transformers` write for a row or word that has no label."""
 GAP_WORDS = ("nan", "<na>", "#n/a")
 """What pandas and spreadsheets write for a missing label."""
-NO_LABEL_WORDS = ("na", "n/a", "null", "none", "-", "?")
+DASH = "-"
+"""What SNLI and MNLI write where the annotators disagreed."""
+NO_LABEL_WORDS = ("na", "n/a", "null", "none", DASH, "?")
 """The same among numbers. Among names, each of these is a class of some published dataset."""
 
 _PANDAS_GAPS = ("NAType", "NaTType")

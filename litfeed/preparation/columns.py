@@ -166,10 +166,7 @@ class ColumnMap:
         forms = {own: {own, *others} for own, others in self.schema.forms.items()}
         fitting = {own: match(fields, own) for own, fields in forms.items() if own in origins and named <= fields}
         if not fitting and (deciding := next((own for own in forms if own in origins), None)):
-            raise DataError(
-                f'columns sets {listed(sorted(named - forms[deciding]))}, which is not read in rows of "{deciding}". '
-                "Leave it out of columns, or make one field of both with `transform`."
-            )
+            raise not_read_with(deciding, named - forms[deciding])
         return fitting or {"": match(origins)}
 
     def _named(self, columns: Columns, names: list[Any]) -> dict[str, Origin]:
@@ -246,6 +243,13 @@ class ColumnMap:
             changes = {"text": rivals[0], "text_pair": rivals[1]} if is_pair else {match.origins[own].name: rivals}
             remedy = f"Read both with {match.advice(changes)}, or l{remedy[1:]}"
         raise DataError(f'both {excerpt(filled[0])} and {excerpt(filled[1])} could be the field "{own}". {remedy}')
+
+
+def not_read_with(field: str, named: Iterable[str]) -> DataError:
+    return DataError(
+        f'columns sets {listed(sorted(named))}, which is not read in rows of "{field}". '
+        "Leave it out of columns, or make one field of both with `transform`."
+    )
 
 
 def check_columns(columns: Columns) -> None:

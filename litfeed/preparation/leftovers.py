@@ -8,7 +8,7 @@ import numpy as np
 
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts.columns import CONTEXT, FLAG, MEANINGS, MEDIA, Schema
-from litfeed.layouts.messages import BOOKKEEPING_KEYS, TRAINING_WORDS
+from litfeed.layouts.messages import BOOKKEEPING_KEYS, TRAINING_WORDS, UNREAD_CALLS
 from litfeed.layouts.missing import is_empty
 from litfeed.layouts.values import as_number, folded, is_prose, texts_in
 from litfeed.preparation.columns import Match, Path, ignore_advice, listed
@@ -57,10 +57,15 @@ class Leftovers:
                 raise DataError(
                     f"has {excerpt(key)}, which is not read. Make it a content part, or {self.advice(key)}."
                 )
-        if flags := [key for key in filled if _is_flag(keys[key]) or any(word in key for word in TRAINING_WORDS)]:
+        if flags := [key for key in filled if _is_flag(keys[key]) or _speaks_of_training(key, keys[key])]:
             raise DataError(
                 f"has the unknown key {listed(flags)}, which may say what is trained. If it does, turn it into "
                 f'"weight": 0 or 1 with `transform`; if not, {self.advice(*flags)}.'
+            )
+        if calls := [key for key in filled if key.endswith(UNREAD_CALLS)]:
+            raise DataError(
+                f"has the unknown key {listed(calls)}, which may hold tools or calls to them. If it does, move them "
+                f'to "tool_calls" or the row\'s "tools" with `transform`; if not, {self.advice(*calls)}.'
             )
         for key, value in keys.items():
             self.unread(f"message key {excerpt(key)}", value, content)
@@ -151,6 +156,12 @@ def _remedy(schema: Schema, match: Match, name: Any, meaning: str, value: Any) -
     if (origin := match.origins.get(field)) is None:
         return f"Read it with {match.advice({field: name})}"
     return f"Read it with {match.advice({origin.name: [*origin.columns, name]})}"
+
+
+def _speaks_of_training(key: str, value: Any) -> bool:
+    """Also one level down, as in `"metadata": {"train": false}`."""
+    inner = [folded(name) for name, item in value.items() if _is_flag(item)] if isinstance(value, dict) else []
+    return any(word in name for name in (key, *inner) for word in TRAINING_WORDS)
 
 
 def _is_flag(value: Any) -> bool:

@@ -5,9 +5,10 @@ from typing import Any
 
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts.columns import NESTED, OTHER_TASKS, Columns
+from litfeed.layouts.missing import is_empty
 from litfeed.layouts.nested import key_of_rows, rows_under
 from litfeed.layouts.values import folded, is_chat, is_prose
-from litfeed.preparation.columns import ColumnMap, Match, MissingColumn, MissingField, listed
+from litfeed.preparation.columns import ColumnMap, Match, MissingColumn, MissingField, listed, not_read_with
 from litfeed.preparation.encoder import Drop, Encoder, Notes
 from litfeed.sources import Row
 from litfeed.sources.rows import Fault, as_row
@@ -93,7 +94,7 @@ class RowReader:
         return [each for each in rows if isinstance(each, dict)]
 
 
-def _explained(error: DataError, column_map: ColumnMap, row: Row) -> DataError:
+def _explained(error: DataError, column_map: ColumnMap, row: Row) -> DataError | Drop:
     """The error for a missing field, with the row's columns and a remedy that works for them."""
     if not isinstance(error, MissingField):
         return error
@@ -101,6 +102,13 @@ def _explained(error: DataError, column_map: ColumnMap, row: Row) -> DataError:
     found = f"{error}; the columns found are {listed(row)}."
     if error.hint:
         return DataError(f"{found} {error.hint}")
+    for name in match.unread:
+        if (field := column_map.field_of.get(folded(name), "")) in column_map.schema.forms:
+            # The row would be of that form, were the column not empty or ruled out by `columns`.
+            if is_empty(row[name]):
+                return Drop(f"empty {field}")
+            if unfit := {*column_map.columns} & {*column_map.schema.fields} - {*column_map.schema.forms[field], field}:
+                return not_read_with(field, unfit)
     for name in match.unread:
         if task := OTHER_TASKS.get(folded(name)):
             return DataError(f"{found} Rows with {excerpt(name)} are for {task}.")

@@ -25,6 +25,7 @@ def labels_of(data, split="train"):
         ([0, -100, 1], ["0", "1"], [0, 1]),
         (["0", "NA", "1", "n/a", "?"], ["0", "1"], [0, 1]),
         (["up", -1, "down", "NaN"], ["down", "up"], [1, 0]),
+        (["up", "-", "down"], ["down", "up"], [1, 0]),
         ([True, "NA", False], ["false", "true"], [1, 0]),
     ],
 )
@@ -35,7 +36,7 @@ def test_a_value_that_is_no_class_leaves_the_row_unlabelled(labels, names, numbe
     assert 'is taken for "no label"' in log[2]
 
 
-@pytest.mark.parametrize("labels", [[-1, 1], [-2, -1, 0, 1, 2], ["born_in", "none"]])
+@pytest.mark.parametrize("labels", [[-1, 1], [-2, -1, 0, 1, 2], ["born_in", "none"], ["+", "-"]])
 def test_values_that_are_classes_stay(labels):
     data = make(labels)
     assert (data.label_names, labels_of(data)) == (list(map(str, labels)), list(range(len(labels))))
@@ -100,6 +101,17 @@ def test_a_stray_text_can_be_declared_a_class():
 def test_flags_and_soft_labels_reach_the_batch(labels, write):
     data = make(list(map(write, labels)))
     assert (data.problem_type, labels_of(data)) == ("multi_label_classification", labels)
+
+
+@pytest.mark.parametrize("labels", [[[1, 0, 0], [0, 1, -1]], [[0.5, 0.5], [1.5, 2.5]], [[0, 0, 1], [3, 0, 3]]])
+def test_a_vector_that_is_no_flags_is_refused(labels):
+    with pytest.raises(DataError, match=r"row 2: the label has .*expected a number from 0 to 1"):
+        make(labels).setup()
+
+
+def test_two_tags_are_no_flags():
+    data = TokenClassificationDataModule([{"tokens": ["the", "tide"], "tags": [0, 1]}], bert(), label_names=[1, 0])
+    assert labels_of(data) == [[-100, 1, 0, -100]]
 
 
 def test_two_class_numbers_are_no_flags():

@@ -133,6 +133,14 @@ def test_seq2seq_reads_question_and_context(answer):
     assert (decoded(data), decoded(data, "labels")) == (["Where?\n\nAt Elm."], ["Elm"])
 
 
+def test_the_advice_for_translations_works():
+    rows = [{"translation": {"de": "Ebbe", "en": "ebb"}}]
+    with pytest.raises(DataError, match="which way to translate") as error:
+        Seq2SeqDataModule(rows, bare()).setup()
+    data = Seq2SeqDataModule(rows, bare(), columns=advice(error.value, "columns"))
+    assert (decoded(data), decoded(data, "labels")) == (["Ebbe"], ["ebb"])
+
+
 def test_squad_as_published():
     questions = [{"id": n, "question": f"Q{n}?", "answers": [{"text": f"A{n}", "answer_start": 0}]} for n in range(3)]
     article = {"title": "Mills", "paragraphs": [{"context": "It opened.", "qas": questions}]}

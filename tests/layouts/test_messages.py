@@ -200,7 +200,16 @@ def test_a_turn_marked_as_not_to_be_trained_is_context(flag):
         chat_of(row, chatml(), train_on="all").setup()
 
 
-@pytest.mark.parametrize("keys", [{"keep": False}, {"rank": 2, "deleted": "true"}, {"train_detail": [{"end": 3}]}])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"keep": False},
+        {"rank": 2, "deleted": "true"},
+        {"train_detail": [{"end": 3}]},
+        {"meta": {"train": False}},
+        {"function_calls": "f(a=1)"},
+    ],
+)
 def test_an_unknown_flag_is_refused_until_it_is_ignored(keys):
     row = {"messages": [user("2+2?"), assistant("Four.", **keys)]}
     with pytest.raises(DataError, match="message 2 has the unknown key") as error:
@@ -284,7 +293,7 @@ def test_stepwise_rows_are_refused():
 def test_degenerate_chats_are_dropped_and_counted(log):
     rows = [chat("", ""), chat("Tide?", " "), chat("", "Low."), chat("Hi", "", "Tide?", "Low.")]
     assert trained(ChatDataModule([{"messages": row} for row in rows], chatml())) == ["Low.<|im_end|>"]
-    assert "dropped: 2 (empty answer); dropped: 1 (empty prompt)" in log[1]
+    assert "cut: 1 (an empty answer is not trained); dropped: 2 (empty answer); dropped: 1 (empty prompt)" in log[1]
 
 
 def test_pairs_that_end_up_equal_are_dropped_and_counted(log):
