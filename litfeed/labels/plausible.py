@@ -10,8 +10,9 @@ from litfeed.layouts.missing import DASH, GAP_WORDS, NO_LABEL_NUMBERS, NO_LABEL_
 
 
 def spelling_key(name: str) -> str:
-    """The same for names that differ only in letter case or in how accents are encoded."""
-    return unicodedata.normalize("NFC", name.casefold())
+    """The same for names that differ only in letter case, in Unicode form or by a full stop at the end."""
+    key = unicodedata.normalize("NFKC", name).casefold()
+    return key.removesuffix(".") if key[-2:-1].isalpha() else key
 
 
 def is_number(name: str) -> bool:
