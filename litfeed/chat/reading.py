@@ -15,7 +15,7 @@ from litfeed.layouts.values import as_number, folded, parse_structure
 from litfeed.preparation.columns import is_own_key
 from litfeed.preparation.leftovers import Leftovers, repeats
 
-_PLAIN_ROLES = ("user", "assistant", "system")
+_PLAIN_ROLES = {said: role for said, role in names.ROLES.items() if role != "tool" and said not in names.CALL_ROLES}
 _UNREAD = "__unread__"
 """Carries the unknown keys of a message's parts and calls from a transform's reading to the task's."""
 
@@ -58,9 +58,8 @@ class ChatReader:
     def messages(self, given: Any) -> list[Message]:
         read: list[Message] = []
         for number, item in enumerate(given if type(given) is list else _as_list(given), 1):
-            is_plain = type(item) is dict and len(item) == 2 and type(item.get("content")) is str
-            if is_plain and item.get("role") in _PLAIN_ROLES and not item["content"].startswith(RESULT_TAG):
-                read.append(item)
+            if type(item) is dict and len(item) == 2 and (plain := _as_plain(item)):
+                read.append(plain)
                 continue
             try:
                 for keys in _keys_of(item):
@@ -190,6 +189,14 @@ class ChatReader:
     def _guess(self, what: str) -> None:
         if self.leftovers:
             self.leftovers.guess(what)
+
+
+def _as_plain(item: dict[Any, Any]) -> Message | None:
+    """Most messages are a role and a text, which need no other check."""
+    said, content = (item["role"], item.get("content")) if "role" in item else (item.get("from"), item.get("value"))
+    if type(said) is not str or type(content) is not str or said not in _PLAIN_ROLES or RESULT_TAG in content[:32]:
+        return None
+    return {"role": _PLAIN_ROLES[said], "content": content}
 
 
 def _as_list(given: Any) -> list[Any]:

@@ -16,8 +16,9 @@ from litfeed.preparation.leftovers import repeats
 from litfeed.sources import Row
 
 QUESTION_FIELDS = ("prompt", "input", "context")
+CHAT_FIELDS = ("messages", "prompt", "input", "completion", "chosen", "rejected")
+"""Those that may hold messages."""
 
-_CHAT_FIELDS = ("messages", "prompt", "input", "completion", "chosen", "rejected")
 _SETTING_OF = {name: field for field in ("system", "tools") for name in (field, *CHAT.fields[field])}
 
 
@@ -143,7 +144,7 @@ def read_history(reader: ChatReader, row: Row, prompt: Any) -> list[Message]:
 
 def without_envelopes(reader: ChatReader, row: Row) -> Row:
     """A field may hold `{"messages": [...], "tools": [...]}`, also as JSON text. Its other keys become the row's."""
-    for field in _CHAT_FIELDS:
+    for field in CHAT_FIELDS:
         if not isinstance(value := row.get(field), str | dict) or not is_chat(value):
             continue
         value = parse_structure(value, excerpt(field))

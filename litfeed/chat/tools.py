@@ -86,10 +86,11 @@ def read_tools(given: Any) -> list[dict[str, Any]]:
         tool = parse_structure(item, "tools") if _is_json_object(item) else item
         if not isinstance(tool, dict):
             raise DataError(f"tools holds {excerpt(tool)}; expected the JSON schema of a function.")
-        keys = with_folded_keys(tool)
-        if (inner := take(keys, (*names.TOOL_LIST_KEYS, *names.TOOL_WRAPPER_KEYS))) is not None:
+        if "function" in tool:
+            tools.append(tool)
+        elif (inner := take(with_folded_keys(tool), (*names.TOOL_LIST_KEYS, *names.TOOL_WRAPPER_KEYS))) is not None:
             tools += read_tools(inner)
-        elif "name" in tool and "function" not in tool and tool.get("type", "function") == "function":
+        elif "name" in tool and tool.get("type", "function") == "function":
             tools.append({"type": "function", "function": _function(tool)})
         else:
             tools.append(tool)

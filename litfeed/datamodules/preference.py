@@ -10,7 +10,7 @@ import numpy as np
 
 from litfeed.chat import ChatOptions, TemplateOptions
 from litfeed.chat.alternatives import SAME, read_alternatives
-from litfeed.chat.rows import QUESTION_FIELDS, found_as, without_envelopes
+from litfeed.chat.rows import CHAT_FIELDS, QUESTION_FIELDS, found_as, without_envelopes
 from litfeed.collators import Collator, PackingCollator, PaddingCollator
 from litfeed.collators.pairs import PairCollator
 from litfeed.datamodules.base import DataModule
@@ -21,7 +21,7 @@ from litfeed.errors import DataError, excerpt
 from litfeed.examples import ROW, TRAINED, Examples
 from litfeed.layouts.columns import PREFERENCE
 from litfeed.layouts.missing import is_empty, is_missing
-from litfeed.layouts.values import as_number, is_chat
+from litfeed.layouts.values import as_number, is_chat, is_plain_text
 from litfeed.preparation import Drop, Encoder, MissingField, Notes
 from litfeed.preparation.columns import as_text
 from litfeed.samplers import Sampler
@@ -60,25 +60,32 @@ class PreferenceEncoder(Encoder):
         return {form: encoder.bound(self.engine, self.leftovers) for form, encoder in encoders.items()}
 
     def read(self, row: Row) -> Preference:
+        prompt, chosen, rejected = map(row.get, ("prompt", "chosen", "rejected"))
+        if len(row) == 3 and is_plain_text(prompt) and is_plain_text(chosen) and is_plain_text(rejected):
+            return self._read_texts(row, [chosen, rejected], None)  # most rows, which need none of the checks below
         reader = self.encoders["chat"].reader
-        row = without_envelopes(reader, row)
+        if holds_chat := any(is_chat(row[field]) for field in CHAT_FIELDS if field in row):
+            row = without_envelopes(reader, row)
         is_pair = "label" not in row or "chosen" in row or "rejected" in row
         label = None if is_pair else _read_label(row["label"])
         fields = _answer_fields(row, is_pair)
         answers = [row[field] for field in fields]
         if "completion" in row and "completion" not in fields:
             self.leftovers.unread(excerpt(found_as(row, "completion")), row["completion"], answers)
-        holds_chat = any(map(is_chat, [*answers, row.get("prompt"), row.get("input")]))
         if holds_chat or not (is_empty(row.get("messages")) and is_empty(row.get("tools"))):
             rest = {name: value for name, value in row.items() if name not in fields}
             return Preference("chat", read_alternatives(reader, rest, answers), label)
-        answers = [as_text(answer, field) for answer, field in zip(answers, fields, strict=True)]
+        answers = list(map(as_text, answers, fields))
         if any(map(is_missing, answers)):
             raise Drop("empty answer")
+        return self._read_texts(row, answers, label)
+
+    def _read_texts(self, row: Row, answers: list[Any], label: bool | None) -> Preference:
+        is_pair = label is None
         if is_pair and answers[0] == answers[1]:
             raise Drop(SAME)
         form: Literal["instruction", "text"] = "instruction"
-        if is_pair and all(is_missing(row.get(field)) for field in QUESTION_FIELDS):
+        if is_pair and all(map(is_missing, map(row.get, QUESTION_FIELDS))):
             form, prompt = "text", _shared_text(row, *answers)
             row, answers = row | {"prompt": prompt}, [answer[len(prompt) :] for answer in answers]
         return Preference(form, [self.encoders[form].read(row | {"completion": answer}) for answer in answers], label)

@@ -101,7 +101,8 @@ def _advice_for_languages(translation: Any) -> str:
 
 def _texts(row: Row, field: str) -> list[str]:
     """The texts that are not blank, of a field that holds one or a list."""
-    value = row.get(field, "")
+    if type(value := row.get(field, "")) is str:
+        return [] if is_missing(value) else [value]
     if not isinstance(value, list | tuple):
         value = [text_field(row, field, "")]
     elif not all(isinstance(item, str) for item in value):

@@ -18,9 +18,11 @@ _PANDAS_GAPS = ("NAType", "NaTType")
 
 def is_null(value: Any) -> bool:
     """Null, NaN, or one of pandas' own forms of them."""
-    if isinstance(value, float | np.floating):
+    if value is None:
+        return True
+    if isinstance(value, (float, np.floating)):
         return bool(value != value)
-    return value is None or type(value).__name__ in _PANDAS_GAPS
+    return type(value).__name__ in _PANDAS_GAPS
 
 
 def is_missing(value: Any) -> bool:
@@ -32,6 +34,8 @@ def is_missing(value: Any) -> bool:
 
 def is_empty(value: Any) -> bool:
     """Missing, or a list or mapping with nothing in it, also as a table spells one."""
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, str):
+        return not value or value.isspace() or value in ("[]", "{}")
+    if isinstance(value, (list, tuple, dict)):
         return not value
-    return is_missing(value) or (isinstance(value, str) and value in ("[]", "{}"))
+    return is_null(value)

@@ -115,10 +115,15 @@ def _parse_leniently(text: str) -> list[Any] | dict[Any, Any] | None:
     return parsed if isinstance(parsed, list | dict) else None
 
 
+def is_plain_text(value: Any) -> bool:
+    """A quick check that most values pass: text that is not missing, and cannot be a chat."""
+    return type(value) is str and value != "" and not value.isspace() and "{" not in value
+
+
 def is_chat(value: Any) -> bool:
     """Whether a value is a message or several, also as text. Other JSON, as an answer may well be, is not."""
     if not isinstance(value, str):
-        return _holds_messages(value)
+        return value is not None and _holds_messages(value)
     if not (_STARTS_LIKE_MESSAGES.match(value) and _NAMES_A_ROLE.search(value)):
         return False
     try:
@@ -133,6 +138,8 @@ def _holds_messages(value: Any) -> bool:
         return len(value) > 0 and _holds_messages(value[0])
     if not isinstance(value, dict):
         return False
+    if "role" in value and "content" in value:
+        return True
     keys = set(map(folded, value))
     if not keys.isdisjoint(CHAT_COLUMNS):
         return True

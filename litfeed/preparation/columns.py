@@ -66,6 +66,8 @@ class Match:
     given: dict[str, Any]
     """The `columns` in force: the user's, and the presets that apply."""
     guesses: list[str]
+    is_only_form: bool = True
+    """Whether the columns alone decide on it. If not, their values do."""
     keeps_numbers: bool = False
     unread: list[Any] = field(default_factory=list)
     meaningful: list[Any] = field(default_factory=list)
@@ -110,10 +112,13 @@ class ColumnMap:
         names = tuple(row)
         if (forms := self._matches.get(names)) is None:
             forms = self._matches[names] = self._match_forms(names)
+            for match in forms.values():
+                match.is_only_form = len(forms) == 1
         if len(forms) > 1:
             for deciding, match in forms.items():
-                if any(not is_empty(_value(row, column)) for column in match.origins[deciding].columns):
-                    return match
+                for column in match.origins[deciding].columns:
+                    if not is_empty(_value(row, column)):
+                        return match
         return next(iter(forms.values()))
 
     def apply(self, match: Match, row: Row) -> Row:

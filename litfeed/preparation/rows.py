@@ -35,7 +35,8 @@ class RowReader:
         read_by: dict[Match, list[Row]] = {}
         self._read(numbered, self.map_for([row for _, row in numbered]), records, owners, read_by, notes)
         for match, rows in read_by.items():
-            self.leftovers.report_rows(self.schema, match, rows)
+            if rows:
+                self.leftovers.report_rows(self.schema, match, rows)
         return records, owners
 
     def map_for(self, rows: list[Row]) -> ColumnMap:
@@ -62,15 +63,18 @@ class RowReader:
         notes: Notes,
     ) -> None:
         read = self.encoder.read
+        match, same_columns, its_rows = None, None, list[Row]()
         for number, row in numbered:
             try:
                 try:
-                    match = column_map.match(row)
+                    if match is None or row.keys() != same_columns or not match.is_only_form:
+                        match, same_columns = column_map.match(row), row.keys()
+                        its_rows = read_by.setdefault(match, [])
                     if not match.may_nest or (key := self._key_of_rows(row, NESTED)) is None:
                         record = read(column_map.apply(match, row) if match.changes_rows else row)
                         if match.meaningful:
                             self.leftovers.check_row(self.schema, match, row)
-                        read_by.setdefault(match, []).append(row)
+                        its_rows.append(row)
                         records.append(record)
                         owners.append(number)
                         continue

@@ -22,9 +22,8 @@ _UPOS = 3
 _SAMPLE_SENTENCES = 100
 
 
-class Sentence(NamedTuple):
-    line: int
-    texts: list[str]
+Sentence = tuple[int, list[str]]
+"""Its first line's number, and its lines."""
 
 
 class Columns(NamedTuple):
@@ -81,7 +80,7 @@ def _find_columns(sample: list[Sentence]) -> Columns:
     telling = [table for table in tables if len(table) > 1 or width in _CONLLU_WIDTHS]
     numbered = width > 2 and 2 * sum(map(_is_numbered, telling)) > len(telling)
     words, tags = int(numbered), -1
-    if declared := next(filter(None, map(_DECLARED_COLUMNS.match, sample[0].texts if sample else ())), None):
+    if declared := next(filter(None, map(_DECLARED_COLUMNS.match, sample[0][1] if sample else ())), None):
         names = declared[1].upper().split()
         numbered = names[:1] == ["ID"]
         words = next((at for at, name in enumerate(names) if name in ("FORM", "TOKEN", "WORD")), int(numbered))
@@ -137,7 +136,7 @@ def _sentences(file: File) -> Iterator[Sentence]:
     for line, text in enumerate(chain(file.lines(), [""]), 1):
         if not text or text.isspace() or text.startswith("-DOCSTART-"):
             if held:
-                yield Sentence(line - len(held), held)
+                yield line - len(held), held
                 held, size = [], 0
         else:
             held.append(text)

@@ -45,8 +45,8 @@ class PieceEncoder:
         return text.split(self.mark)
 
     def _mend(self, ids: Ragged, texts: list[str], opens: bool) -> Ragged:
-        mark = self.mark
-        indices = [index for index, text in enumerate(texts) if mark in text]
+        mark, first = self.mark, self.mark[0]
+        indices = [index for index, text in enumerate(texts) if first in text and mark in text]
         if not indices:
             return ids
         split = [self.pieces(texts[index]) for index in indices]

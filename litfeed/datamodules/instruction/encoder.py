@@ -14,13 +14,16 @@ from litfeed.errors import DataError
 from litfeed.examples import CUTS, ROW, Examples
 from litfeed.layouts.columns import INSTRUCTION
 from litfeed.layouts.missing import is_empty, is_missing
-from litfeed.layouts.values import is_chat
+from litfeed.layouts.values import is_chat, is_plain_text
 from litfeed.preparation import Drop, Encoder, MissingField, Notes, text_field
+from litfeed.preparation.encoder import pack
 from litfeed.sources import Row
 from litfeed.tokenization.answers import encode_answers, encode_prompts, trimmed
 from litfeed.tokenization.literals import CUT, TYPED
 
 _KINDS: tuple[Kind, ...] = ("prompt", "instruction", "question")
+_BESIDE_THE_TWO = frozenset(("answers", *INSTRUCTION.fields.keys() - {"prompt", "completion"}))
+_QUESTION_NAMES = frozenset(INSTRUCTION.fields["prompt"])
 
 
 @dataclass
@@ -63,8 +66,15 @@ class InstructionEncoder(Encoder):
         return ("completion",) if self.prompts_only else ()
 
     def read(self, row: Row) -> Instruction | Chat:
-        if not ("prompt" in row and "completion" in row):
-            self._require_fields(row)
+        prompt: Any = row.get("prompt")
+        answer: Any = row.get("completion")
+        # Most rows are two plain texts, and the other checks would take longer than tokenizing them.
+        if is_plain_text(prompt) and is_plain_text(answer) and _BESIDE_THE_TWO.isdisjoint(row):
+            return Instruction(prompt, "", answer, "", _kind_of(row, False))
+        return self._read_any(row)
+
+    def _read_any(self, row: Row) -> Instruction | Chat:
+        self._require_fields(row)
         answer = row.get("completion")
         if is_chat(row.get("prompt", row.get("input"))) or is_chat(answer) or not is_empty(row.get("tools")):
             return self._read_chat(row)
@@ -87,7 +97,7 @@ class InstructionEncoder(Encoder):
         return record
 
     def key(self, record: Any) -> bytes:
-        return super().key(identity(record))
+        return pack(identity(record))
 
     def encode(self, records: list[Any], notes: Notes) -> Examples:
         examples = self._encode(records, notes)
@@ -182,7 +192,7 @@ class InstructionEncoder(Encoder):
 def _kind_of(row: Row, has_history: bool) -> Kind:
     if "instruction" in row:
         return "instruction"
-    return "prompt" if "prompt" in row and not has_history and found_as(row, "prompt") == "prompt" else "question"
+    return "prompt" if "prompt" in row and not has_history and _QUESTION_NAMES.isdisjoint(row) else "question"
 
 
 def _runs_into(prompt: str, answer: str) -> bool:

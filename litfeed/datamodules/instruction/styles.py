@@ -30,7 +30,8 @@ def identity(record: Any) -> Any:
     """What a record's split is decided by. Changing it would move rows between the splits of a resumed run."""
     if not isinstance(record, Instruction):
         return record
-    return (*record[:4], record.kind == "instruction", *record.history)
+    prompt, input_, answer, system, kind, history = record
+    return prompt, input_, answer, system, kind == "instruction", *history
 
 
 def as_chat(record: Instruction) -> Chat:
