@@ -14,7 +14,7 @@ from litfeed.inspection import Report, inspect
 from litfeed.inspection.recognition import recognise
 
 _COUNTED = ("accumulate_grad_batches", "limit_train_batches", "max_epochs", "max_steps")
-_READING_OPTIONS = ("source", "tokenizer", "columns", "transform", "cache_dir")
+_READING_OPTIONS = ("source", "tokenizer", "columns", "ignore_columns", "transform", "cache_dir")
 
 
 def audit(options: argparse.Namespace, settings: list[str]) -> Report:

@@ -57,7 +57,7 @@ def recognise(data: DataModule) -> type[DataModule]:
         return TextDataModule
     raise DataError(
         f"The columns {', '.join(map(excerpt, rows[0]))} do not tell the task. Map a task's fields to them, as in "
-        "--data.columns '{prompt: <column>, completion: <column>}', or name the task with --data."
+        "--data.columns '{question: <column>, completion: <column>}', or name the task with --data."
     )
 
 

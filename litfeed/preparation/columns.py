@@ -66,8 +66,6 @@ class Match:
     given: dict[str, Any]
     """The `columns` in force: the user's, and the presets that apply."""
     guesses: list[str]
-    is_only_form: bool = True
-    """Whether the columns alone decide on it. If not, their values do."""
     keeps_numbers: bool = False
     unread: list[Any] = field(default_factory=list)
     meaningful: list[Any] = field(default_factory=list)
@@ -103,6 +101,7 @@ class ColumnMap:
         self.schema, self.columns, self.optional, self.ignored = schema, columns, optional, ignored
         self.field_of = {name: own for own, others in schema.fields.items() for name in (own, *others)}
         self._matches: dict[tuple[Any, ...], dict[str, Match]] = {}
+        self._only_matches: dict[tuple[Any, ...], Match] = {}
         self._check_columns()
 
     def finds_any(self, rows: list[Row]) -> bool:
@@ -110,10 +109,12 @@ class ColumnMap:
 
     def match(self, row: Row) -> Match:
         names = tuple(row)
+        if (only := self._only_matches.get(names)) is not None:
+            return only
         if (forms := self._matches.get(names)) is None:
             forms = self._matches[names] = self._match_forms(names)
-            for match in forms.values():
-                match.is_only_form = len(forms) == 1
+            if len(forms) == 1:
+                [self._only_matches[names]] = forms.values()
         if len(forms) > 1:
             for deciding, match in forms.items():
                 for column in match.origins[deciding].columns:

@@ -1,6 +1,8 @@
 """From a chunk's rows to an Encoder's records, with an account of all that was not read."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from litfeed.errors import DataError, excerpt
@@ -14,6 +16,15 @@ from litfeed.sources import Row
 from litfeed.sources.rows import Fault, as_row
 
 Numbered = Iterable[tuple[int, Row]]
+
+
+@dataclass
+class _Found:
+    records: list[Any] = field(default_factory=list)
+    owners: list[int] = field(default_factory=list)
+    """The number of each record's row."""
+    rows: dict[Match, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    """The rows that gave a record, by how they were read."""
 
 
 class RowReader:
@@ -30,14 +41,11 @@ class RowReader:
 
     def read(self, numbered: list[tuple[int, Row]], notes: Notes) -> tuple[list[Any], list[int]]:
         """The records, and the number of the row that each came from."""
-        records: list[Any] = []
-        owners: list[int] = []
-        read_by: dict[Match, list[Row]] = {}
-        self._read(numbered, self.map_for([row for _, row in numbered]), records, owners, read_by, notes)
-        for match, rows in read_by.items():
-            if rows:
-                self.leftovers.report_rows(self.schema, match, rows)
-        return records, owners
+        found = _Found()
+        self._read(numbered, self.map_for([row for _, row in numbered]), found, notes)
+        for match, rows in found.rows.items():
+            self.leftovers.report_rows(self.schema, match, rows)
+        return found.records, found.owners
 
     def map_for(self, rows: list[Row]) -> ColumnMap:
         """Where no column has a known name, the Encoder may guess."""
@@ -46,45 +54,38 @@ class RowReader:
         ignored = self.leftovers.ignored
         visible = [{name: value for name, value in row.items() if folded(name) not in ignored} for row in rows]
         guessed = self.encoder.guess_columns(visible)
-        for field, column in guessed.items():
-            self.leftovers.guess(f'{excerpt(column)} is taken for the field "{field}"')
+        for own, column in guessed.items():
+            self.leftovers.guess(f'{excerpt(column)} is taken for the field "{own}"')
         return self._map(guessed)
 
     def _map(self, columns: Columns) -> ColumnMap:
         return ColumnMap(self.schema, columns, self.encoder.optional_fields(), self.leftovers.ignored)
 
-    def _read(
-        self,
-        numbered: Numbered,
-        column_map: ColumnMap,
-        records: list[Any],
-        owners: list[int],
-        read_by: dict[Match, list[Row]],
-        notes: Notes,
-    ) -> None:
-        read = self.encoder.read
-        match, same_columns, its_rows = None, None, list[Row]()
+    def _read(self, numbered: Numbered, column_map: ColumnMap, found: _Found, notes: Notes) -> None:
         for number, row in numbered:
             try:
-                try:
-                    if match is None or row.keys() != same_columns or not match.is_only_form:
-                        match, same_columns = column_map.match(row), row.keys()
-                        its_rows = read_by.setdefault(match, [])
-                    if not match.may_nest or (key := self._key_of_rows(row, NESTED)) is None:
-                        record = read(column_map.apply(match, row) if match.changes_rows else row)
-                        if match.meaningful:
-                            self.leftovers.check_row(self.schema, match, row)
-                        its_rows.append(row)
-                        records.append(record)
-                        owners.append(number)
-                        continue
-                except (MissingField, MissingColumn) as error:
-                    if (key := self._key_of_rows(row)) is None:
-                        raise _explained(error, column_map, row) from None
-                inner = [(number, each) for each in self._rows_under(row, key)]
-                self._read(inner, column_map, records, owners, read_by, notes)
+                if (key := self._read_row(number, row, column_map, found)) is not None:
+                    self._read([(number, inner) for inner in self._rows_under(row, key)], column_map, found, notes)
             except (Drop, DataError) as error:
                 notes.reject(number, error)
+
+    def _read_row(self, number: int, row: Row, column_map: ColumnMap, found: _Found) -> Any:
+        """Add the row's record to `found`; or, if it only holds other rows, return the key that they are under."""
+        try:
+            match = column_map.match(row)
+            if match.may_nest and (key := self._key_of_rows(row, NESTED)) is not None:
+                return key
+            record = self.encoder.read(column_map.apply(match, row) if match.changes_rows else row)
+        except (MissingField, MissingColumn) as error:
+            if (key := self._key_of_rows(row)) is None:
+                raise _explained(error, column_map, row) from None
+            return key
+        if match.meaningful:
+            self.leftovers.check_row(self.schema, match, row)
+        found.records.append(record)
+        found.owners.append(number)
+        found.rows[match].append(row)
+        return None
 
     def _key_of_rows(self, row: Row, among: Collection[str] = ()) -> Any:
         return key_of_rows(row, self.names, self.leftovers.ignored, among)
@@ -107,12 +108,12 @@ def _explained(error: DataError, column_map: ColumnMap, row: Row) -> DataError |
     if error.hint:
         return DataError(f"{found} {error.hint}")
     for name in match.unread:
-        if (field := column_map.field_of.get(folded(name), "")) in column_map.schema.forms:
+        if (own := column_map.field_of.get(folded(name), "")) in column_map.schema.forms:
             # The row would be of that form, were the column not empty or ruled out by `columns`.
             if is_empty(row[name]):
-                return Drop(f"empty {field}")
-            if unfit := {*column_map.columns} & {*column_map.schema.fields} - {*column_map.schema.forms[field], field}:
-                return not_read_with(field, unfit)
+                return Drop(f"empty {own}")
+            if unfit := {*column_map.columns} & {*column_map.schema.fields} - {*column_map.schema.forms[own], own}:
+                return not_read_with(own, unfit)
     for name in match.unread:
         if task := OTHER_TASKS.get(folded(name)):
             return DataError(f"{found} Rows with {excerpt(name)} are for {task}.")

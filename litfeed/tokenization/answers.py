@@ -41,8 +41,9 @@ def _with_one_bos(engine: Engine, prompts: list[str]) -> list[str]:
 
 def trimmed(text: str, bos: str | None, eos: str | None) -> str:
     """Without BOS at its start and EOS at its end."""
-    while bos and text.startswith(bos):
-        text = text.removeprefix(bos)
-    while eos and text.rstrip().endswith(eos):
-        text = text.rstrip().removesuffix(eos)
-    return text
+    start, stop = 0, len(text)
+    while bos and text.startswith(bos, start):
+        start += len(bos)
+    while eos and (at := text.rfind(eos, start, stop)) >= 0 and not text[at + len(eos) : stop].strip():
+        stop = at
+    return text[start:stop]

@@ -9,6 +9,7 @@ import numpy as np
 from litfeed.errors import DataError
 from litfeed.examples import Column, Examples
 from litfeed.ragged import Array, Ragged, offsets_of
+from litfeed.tokenization.answers import trimmed
 from litfeed.tokenization.engine import Engine
 from litfeed.tokenization.literals import CUT, ControlTokens, TextKind
 
@@ -46,12 +47,10 @@ class Inputs:
     def mark_typed(self, texts: list[str], kind: TextKind) -> tuple[list[str], list[int]]:
         """Like `ControlTokens.mark_all`. A token that the frame adds anyway is taken off, so as not to be doubled."""
         marked, changed = self.control_tokens.mark_all(texts, kind)
-        first, last = self.engine.tokenizer.convert_ids_to_tokens(self._ids[[0, -1]].tolist())
+        ends = self.engine.tokenizer.convert_ids_to_tokens(self._ids[[0, -1]].tolist())
+        opener, closer = ends[0] if self._is_special[0] else None, ends[1] if self._is_special[-1] else None
         for index in self.control_tokens.holders(marked):
-            if self._is_special[0] and marked[index].startswith(first):
-                marked[index] = marked[index].removeprefix(first)
-            while self._is_special[-1] and marked[index].rstrip().endswith(last):
-                marked[index] = marked[index].rstrip().removesuffix(last)
+            marked[index] = trimmed(marked[index], opener, closer)
         return marked, changed
 
     def encode(self, *texts: list[str]) -> tuple[Examples, Array]:

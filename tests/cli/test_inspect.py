@@ -85,3 +85,12 @@ def test_strict_fails_on_a_finding_alone(config, capsys):
     with pytest.raises(SystemExit, match=r"^1$"):
         main(["inspect", "--config", config, "--data.max_length=30", "--strict"])
     assert "longer than max_length=30" in capsys.readouterr().out
+
+
+def test_columns_are_joined_and_ignored_from_the_command_line(config, report):
+    row = {"ask": "Tide?", "where": "At Elm.", "reply": "Low.", "images": ["a.png"], "hint": "Look at the table first."}
+    source = write_jsonl("more.jsonl", [row])
+    options = ["--data.columns", "{question: [ask, where], completion: reply}", "--data.ignore_columns", "[images]"]
+    found = report(source, "--tokenizer", "tokenizer", *options)
+    assert [finding["kind"] for finding in found["findings"]] == ["unread_prose", "reading"]
+    assert r"Tide?\n\nAt Elm." in json.dumps(found["examples"])

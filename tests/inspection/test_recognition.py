@@ -21,6 +21,10 @@ from tests.helpers import chat, tiny_tokenizer
         ({"tokens": ["a"], "ner_tags": ["O"]}, "TokenClassification"),
         ({"article": "a", "highlights": "b"}, "Seq2Seq"),
         ({"editor": "a", "target": "b"}, "Editor"),
+        ({"instruction": "a", "context": "b", "response": "c"}, "Instruction"),
+        ({"instruction": "a", "instances": [{"input": "b", "output": "c"}]}, "Instruction"),
+        ({"messages": chat("a", "b"), "rejected_response": "c"}, "Preference"),
+        ({"question": "a", "passage": "b", "label": 1}, "Classification"),
     ],
 )
 def test_the_columns_tell_the_task(row, task):

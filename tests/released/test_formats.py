@@ -7,10 +7,11 @@ from pathlib import Path
 import tokenizers
 import transformers
 
-from litfeed import InstructionDataModule
+from litfeed import ClassificationDataModule, InstructionDataModule
 from litfeed.store import Cache
 from litfeed.views import ExampleView, Selection
 from tests.helpers import WORDS, examples, row_ids
+from tests.supervised import bert
 
 STORED = Path(__file__).parent / "v1"
 ROWS = [{"prompt": " ".join(WORDS[: n + 1]), "completion": f" {WORDS[n]}"} for n in range(12)]
@@ -35,5 +36,17 @@ def test_a_version_1_entry_opens():
 def test_a_version_1_position_resumes_with_the_same_batches():
     saved = json.loads((STORED / "position.json").read_text())
     loader = make_data().loader("train")
+    loader.load_state_dict(saved["state"])
+    assert row_ids(loader) == saved["rest"]
+
+
+def make_classes():
+    rows = [{"text": row["prompt"], "label": "ab"[n % 2]} for n, row in enumerate(ROWS)]
+    return ClassificationDataModule(rows, bert(), val_size=2, batch_size=2, row_ids=True)
+
+
+def test_a_version_1_position_among_labelled_rows_resumes():
+    saved = json.loads((STORED / "position-classes.json").read_text())
+    loader = make_classes().loader("train")
     loader.load_state_dict(saved["state"])
     assert row_ids(loader) == saved["rest"]
