@@ -43,6 +43,8 @@ class Parts:
         match PART_KINDS.get(name):
             case "text" | "reasoning" as kind:
                 self._add_text(part, keys, name, is_reasoning=kind == "reasoning" or keys.pop("thought", 0) is True)
+            case "hidden":
+                keys = {name: "encrypted"}
             case "json":
                 self.shown.append({"type": "text", "text": as_json(keys.pop(name, None))})
             case "call":
@@ -57,11 +59,15 @@ class Parts:
                 return
         self.unread |= keys
 
-    def result_text(self, value: Any) -> Any:
-        """What a tool gave back. A structure becomes JSON, unless it is a list of content parts."""
+    def result_text(self, value: Any, *, bare_parts: bool = False) -> Any:
+        """What a tool gave back. A structure becomes JSON, unless it is a list of content parts.
+
+        Args:
+            bare_parts: Whether parts may lack a `type`, as they do inside Bedrock's results.
+        """
         if isinstance(value, str):
             return value
-        if not isinstance(value, list) or not value or not all(map(_is_part, value)):
+        if not isinstance(value, list) or not value or not all(_is_part(item, bare_parts) for item in value):
             return as_json(value)
         inner = Parts(self.media)
         for part in value:
@@ -72,7 +78,8 @@ class Parts:
     def _add_text(self, part: Any, keys: dict[str, Any], name: str, is_reasoning: bool) -> None:
         text = take(keys, ("text", "value", name, "content"))
         if isinstance(text, dict):  # Bedrock's reasoning lies two levels down
-            text = with_folded_keys(text).get("reasoningtext", text).get("text")
+            text = with_folded_keys(text).get("reasoningtext", text)
+            text = text.get("text") if isinstance(text, dict) else text
         if not isinstance(text, str):
             raise DataError(f"has the content part {excerpt(part)}, which holds no text.")
         if is_reasoning:
@@ -83,7 +90,7 @@ class Parts:
     def _add_result(self, keys: dict[str, Any]) -> dict[str, Any]:
         """Returns the keys that are left."""
         value = take(keys, RESULT_KEYS)
-        result = {"role": "tool", "content": "" if value is None else self.result_text(value)}
+        result = {"role": "tool", "content": "" if value is None else self.result_text(value, bare_parts=True)}
         if call_id := take(keys, CALL_ID_KEYS):
             result["tool_call_id"] = call_id
         if "name" in keys:
@@ -115,10 +122,10 @@ def _name_of(keys: dict[str, Any]) -> str:
     return next((key for key in keys if key in PART_KINDS), next(iter(keys), "text"))
 
 
-def _is_part(value: Any) -> bool:
+def _is_part(value: Any, bare: bool) -> bool:
     """As opposed to an object that a tool gave back, and that happens to have such keys."""
     if not isinstance(value, dict):
         return False
     if "type" not in value:
-        return list(value) in (["text"], ["json"])
-    return value["type"] == "text" or (value["type"] in ("image", "image_url") and len(value) <= 2)
+        return bare and list(value) in (["text"], ["json"])
+    return str(value["type"]) == "text" or (str(value["type"]) in ("image", "image_url") and len(value) <= 2)

@@ -18,6 +18,8 @@ from litfeed.preparation.leftovers import Leftovers, repeats
 _PLAIN_ROLES = {said: role for said, role in names.ROLES.items() if role != "tool" and said not in names.CALL_ROLES}
 _UNREAD = "__unread__"
 """Carries the unknown keys of a message's parts and calls from a transform's reading to the task's."""
+_OPENS_TURN = "__opens_turn__"
+"""Marks an item that holds only the reasoning of the assistant's message after it."""
 
 
 @dataclass
@@ -74,9 +76,11 @@ class ChatReader:
         ignored = self.leftovers.ignored if self.leftovers else frozenset()
         has_content = not keys.keys().isdisjoint(names.CONTENT_KEYS)
         keys = {key: value for key, value in keys.items() if not is_null(value) and key not in ignored}
-        said = take(keys, names.ROLE_KEYS) or ("user" if "parts" in keys else None)  # Gemini's role is optional
+        said = take(keys, names.ROLE_KEYS)
+        if said is None and "parts" in keys:  # Gemini's role is optional
+            said = "user"
         if (role := names.ROLES.get(folded(said))) is None:
-            found = f"role {excerpt(said)}" if said else "no role"
+            found = f"role {excerpt(said)}" if said is not None else "no role"
             raise DataError(f"has {found}; expected system, user, assistant or tool.")
         parts = Parts(self.media)
         parts.unread, unread_in_calls = keys.pop(_UNREAD, ({}, {}))
@@ -103,12 +107,16 @@ class ChatReader:
     def _content(self, keys: dict[str, Any], said: str, parts: Parts, has_content: bool) -> Any:
         """Takes the content, reasoning and calls out of `keys`. All but the content goes to `parts`."""
         content = take(keys, names.CONTENT_KEYS)
-        reasoning = next(filter(None, [keys.pop(key, None) for key in names.REASONING_KEYS]), "")
+        if isinstance(content, str) and not content and "refusal" in keys:
+            content = keys.pop("refusal")
+        given = [value for key in names.REASONING_KEYS if not is_empty(value := keys.pop(key, None))]
+        reasoning = given[0] if given else ""
         if not isinstance(reasoning, str):
             raise DataError(f"has the reasoning {excerpt(reasoning)}; expected text.")
         parts.reasoning = reasoning
         calls = [value for key in names.CALLS_KEYS if not is_empty(value := keys.pop(key, None))]
-        parts.calls = as_items(calls[0], "has tool calls that") if calls else []
+        for listed in calls:
+            parts.calls = _joined_calls(parts.calls, as_items(listed, "has tool calls that"))
         if said in names.CALL_ROLES and not calls:
             if content is None:  # the message is itself the call
                 own = [key for key in keys if key not in names.TRAIN_FLAGS]
@@ -128,9 +136,7 @@ class ChatReader:
             parts.calls = []
             for part in content:
                 parts.add(part)
-            # LangChain keeps Anthropic's calls both as parts and in `tool_calls`.
-            repeated = [read_call(call)[0] for call in given_calls]
-            parts.calls = given_calls + [call for call in parts.calls if read_call(call)[0] not in repeated]
+            parts.calls = _joined_calls(given_calls, parts.calls)
             return parts.content
         if type(content) in (int, float):
             return str(content)
@@ -179,6 +185,10 @@ class ChatReader:
         if last["role"] == message["role"] == "assistant" and "tool_calls" in message and not message["content"]:
             read[-1] = _with_calls_of(last, message)
             return
+        if last["role"] == message["role"] == "assistant" and _OPENS_TURN in last:
+            reasoning = last.get("reasoning_content", "") + message.get("reasoning_content", "")
+            read[-1] = with_reasoning(message, reasoning) if reasoning else message
+            return
         follows_call = last["role"] == "assistant" and ("tool_calls" in last or "<tool_call>" in last["content"])
         is_result = message["role"] == "tool" or (message["role"] == "user" and follows_call)
         if is_result and RESULT_TAG in self.template and not any(map(is_own_key, message)):
@@ -223,11 +233,23 @@ def _keys_of(item: Any) -> list[dict[str, Any]]:
         if isinstance(keys.get(wrapper), dict) and "type" in keys:
             inner = {folded(key): value for key, value in keys.pop(wrapper).items()}
             keys |= {key: value for key, value in inner.items() if key == "type" or is_empty(keys.get(key))}
+    if "role" not in keys and str(keys.get("type")) == "reasoning":  # OpenAI's Responses
+        thoughts = [part for key in ("summary", "content") for part in as_items(keys.pop(key, None) or [], "reasoning")]
+        return [keys | {"role": "assistant", "content": thoughts, _OPENS_TURN: True}]
     for asks, answers in names.PAIR_KEYS:
         if asks in keys and answers in keys and keys.keys().isdisjoint(names.ROLE_KEYS):
-            question, answer = keys.pop(asks), keys.pop(answers)
-            return [{"role": "user", "content": question}, {"role": "assistant", "content": answer, **keys}]
+            system, question, answer = keys.pop("system", None), keys.pop(asks), keys.pop(answers)
+            opening = [] if is_empty(system) else [{"role": "system", "content": system}]
+            return [*opening, {"role": "user", "content": question}, {"role": "assistant", "content": answer, **keys}]
     return [keys]
+
+
+def _joined_calls(calls: list[Any], more: list[Any]) -> list[Any]:
+    """A message may hold the same calls in two places, as LangChain's do."""
+    if not calls:
+        return more
+    known = [read_call(call)[0]["function"] for call in calls]
+    return calls + [call for call in more if read_call(call)[0]["function"] not in known]
 
 
 def _has_result_parts(content: Any) -> bool:
@@ -239,6 +261,7 @@ def _with_calls_of(turn: Message, calls: Message) -> Message:
     """A model writes its text and all its calls before it stops, so they are one turn."""
     if bool(turn.get("weight", 1)) != bool(calls.get("weight", 1)):
         raise DataError("is a tool call in the turn before it, but only one of them is trained. Mark both alike.")
+    turn = {key: value for key, value in turn.items() if key != _OPENS_TURN}
     merged = calls | turn | {"tool_calls": [*turn.get("tool_calls", ()), *calls["tool_calls"]]}
     reasoning = turn.get("reasoning_content", "") + calls.get("reasoning_content", "")
     return with_reasoning(merged, reasoning) if reasoning else merged

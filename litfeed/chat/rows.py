@@ -9,14 +9,14 @@ from litfeed.errors import DataError, excerpt
 from litfeed.layouts.columns import CHAT
 from litfeed.layouts.messages import CHAT_COLUMNS
 from litfeed.layouts.missing import is_empty, is_missing
-from litfeed.layouts.values import folded, is_chat, parse_structure
+from litfeed.layouts.values import folded, is_chat, is_list_of_texts, parse_structure, spelt_structure
 from litfeed.preparation import MissingField
 from litfeed.preparation.columns import as_text
 from litfeed.preparation.leftovers import repeats
 from litfeed.sources import Row
 
 QUESTION_FIELDS = ("prompt", "input", "context")
-CHAT_FIELDS = ("messages", "prompt", "input", "completion", "chosen", "rejected")
+CHAT_FIELDS = ("messages", "prompt", "input", "context", "completion", "chosen", "rejected")
 """Those that may hold messages."""
 
 _SETTING_OF = {name: field for field in ("system", "tools") for name in (field, *CHAT.fields[field])}
@@ -71,9 +71,16 @@ def read_context(row: Row, read: Any) -> str:
     """Empty if what is `read` holds it already."""
     if is_empty(value := row.get("context")):
         return ""
-    context = as_text(value, "context", lists=True)
-    # A short context, such as one word, may stand in the question by chance.
-    return "" if len(context.split()) > 3 and repeats(context, read) else context
+    spelt = spelt_structure(value)
+    if is_chat(spelt):
+        raise DataError('the context holds messages. If they are earlier turns, name it "history" in `columns`.')
+    context = as_text(spelt if is_list_of_texts(spelt) else value, "context", lists=True)
+    return "" if _is_held(context, read) else context
+
+
+def _is_held(text: Any, read: Any) -> bool:
+    """A short text, such as one word, may stand in another by chance."""
+    return isinstance(text, str) and len(text.split(maxsplit=3)) > 3 and repeats(text, read)
 
 
 def with_input(question: str, input_: str) -> str:
@@ -82,14 +89,15 @@ def with_input(question: str, input_: str) -> str:
 
 def read_prompt(reader: ChatReader, row: Row) -> list[Message]:
     """The messages that an answer follows."""
-    field = next((name for name in ("prompt", "messages", "input") if not is_empty(row.get(name))), "prompt")
+    field = next((name for name in ("prompt", "messages", "input", "context") if not is_empty(row.get(name))), "prompt")
     if field == "prompt" and reader.leftovers and not is_empty(row.get("messages")):
         reader.leftovers.unread(excerpt(found_as(row, "messages")), row["messages"], row["prompt"])
     if field != "messages" and not is_chat(row.get(field)):
         return [{"role": "user", "content": with_input(*read_question(row))}]
     messages = _messages(reader, row[field])
     given = "" if field == "input" else as_text(row.get("input"), "input")
-    texts = [text for text in (given, read_context(row, messages)) if text.strip() and not repeats(text, messages)]
+    context = "" if field == "context" else read_context(row, messages)
+    texts = [text for text in (given, context) if text.strip() and not _is_held(text, messages)]
     if not texts:
         return messages
     if not messages or messages[-1]["role"] != "user" or not isinstance(messages[-1]["content"], str):
@@ -120,8 +128,7 @@ def accepted_answers(value: Any) -> list[str]:
     """A text, a list of texts, `{"text": [...]}` or `[{"text": ...}]`."""
     if is_empty(value):
         return []
-    if isinstance(value, str) and value.startswith(("[{", "['", '["', '{"text"', "{'text'")):
-        value = parse_structure(value, '"answers"')
+    value = spelt_structure(value)
     value = value.get("text", value) if isinstance(value, dict) else value
     items = value if isinstance(value, list | tuple) else [value]
     return [as_text(item.get("text", item) if isinstance(item, dict) else item, "answers") for item in items]
@@ -138,8 +145,8 @@ def read_history(reader: ChatReader, row: Row, prompt: Any) -> list[Message]:
         messages = reader.messages([{"user": question, "assistant": answer} for question, answer in given])
     else:
         raise DataError(f'"history" is {excerpt(given)}; expected a list of [question, answer] pairs, or of messages.')
-    contents = [message["content"] for message in messages]
-    return [] if repeats(contents, prompt) else messages
+    is_held = prompt[: len(messages)] == messages or all(_is_held(message["content"], prompt) for message in messages)
+    return [] if is_held else messages
 
 
 def without_envelopes(reader: ChatReader, row: Row) -> Row:
@@ -159,6 +166,7 @@ def without_envelopes(reader: ChatReader, row: Row) -> Row:
                     raise DataError(f'"{field}" has other {setting} than the rest of the row. Give the row one.')
                 row[setting] = inner
             elif reader.leftovers and folded(key) not in reader.leftovers.ignored:
+                reader.leftovers.refuse_meaningful(f'"{field}" ', folded(key), inner)
                 reader.leftovers.unread(excerpt(f"{field}.{key}"), inner)
     return row
 

@@ -60,8 +60,11 @@ class ClassificationEncoder(Encoder):
         pair = as_text(row["text_pair"], "text_pair", lists=True) if "text_pair" in row else ""
         if not text.strip() and not pair.strip():
             raise Drop("empty text")
+        if "text_pair" in row and not (text.strip() and pair.strip()):
+            self.leftovers.guess("a pair that lacks one of its texts is kept")
         missing = absence(row, "label")
-        return Item(text, pair, None if missing else read_label(row["label"], self.label_separator), missing)
+        label = None if missing else read_label(row["label"], self.label_separator)
+        return Item(text, pair, label, missing)
 
     def key(self, record: Item) -> bytes:
         """Without the label, so that a text that is labelled twice is not both trained and tested on."""

@@ -75,9 +75,6 @@ class TextEncoder(Encoder):
         if not all(isinstance(record, str) for record in records):
             raise DataError('Some rows have "input_ids" and others only "text". Make them two sources.')
         continues, ends = np.zeros(len(rows), bool), np.ones(len(rows), bool)
-        for index, text in enumerate(records):
-            if is_chat(text):
-                notes.remark(index, "the text is a chat in JSON, brackets and all; ChatDataModule would read it")
         texts = self._with_tokens_marked(records, notes)
         if any(isinstance(record, Fragment) for record in records):
             befores = [getattr(record, "before", "") for record in records]

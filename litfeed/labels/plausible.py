@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from litfeed.errors import DataError, excerpt
+from litfeed.labels.reading import FLAG_NAMES
 from litfeed.labels.stored import number_of
 from litfeed.layouts.missing import DASH, GAP_WORDS, NO_LABEL_NUMBERS, NO_LABEL_WORDS
 
 
 def spelling_key(name: str) -> str:
-    """The same for names that differ only in letter case, in Unicode form or by a full stop at the end."""
+    """The same for true and 1, and for names that differ only in letter case, Unicode form or a final full stop."""
     key = unicodedata.normalize("NFKC", name).casefold()
+    if key in FLAG_NAMES:
+        return str(FLAG_NAMES[key])
     return key.removesuffix(".") if key[-2:-1].isalpha() else key
 
 
@@ -59,7 +62,7 @@ def refuse_doubtful_minus_one(source: str, classes: Collection[str]) -> None:
 
 def stray_text(counts: Mapping[str, int]) -> str | None:
     """The rarest text in a column that mostly holds numbers."""
-    texts = Counter({name: count for name, count in counts.items() if not is_number(name)})
+    texts = Counter({name: count for name, count in counts.items() if not is_number(spelling_key(name))})
     if not texts or 2 * texts.total() >= sum(counts.values()):
         return None
     return min(texts, key=lambda name: (texts[name], name))

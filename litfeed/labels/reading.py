@@ -1,6 +1,5 @@
 """From a column's value to the names of classes, the same whichever file format held it."""
 
-import ast
 import functools
 import re
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts.missing import NO_LABEL_NUMBERS, is_missing, is_null
-from litfeed.layouts.values import as_number
+from litfeed.layouts.values import as_number, spelt_structure
 
 FLAG_NAMES = {"0": 0, "false": 0, "1": 1, "true": 1}
 
@@ -100,13 +99,7 @@ _read_common_tags = functools.lru_cache(1 << 10)(_read_tags)
 
 def read_list(value: Any) -> list[Any] | None:
     """The items of a list, also of one that a table holds as text."""
-    if isinstance(value, str):
-        if value[:1] != "[" or value[-1] != "]":
-            return None
-        try:  # numpy prints no commas, and Python would join its strings into one
-            value = ast.literal_eval(value if "," in value else re.sub(r"""(?<=['"\d.])\s+(?=['"\d-])""", ",", value))
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return None
+    value = spelt_structure(value)
     if isinstance(value, list):
         return value
     value = value.tolist() if hasattr(value, "tolist") else value

@@ -16,6 +16,7 @@ Fields = Mapping[str, tuple[str, ...]]
 CONTEXTS = ("context", "contexts", "passage", "passages", "evidence")
 
 CONTEXT, MEDIA, FLAG = "a context", "images or other media", "a flag or weight for training"
+ANSWER = "the answer to the chat's last message"
 
 MEANINGS = {
     **dict.fromkeys(CONTEXTS, CONTEXT),
@@ -33,9 +34,9 @@ GENERATION_MEANINGS = {
     **dict.fromkeys(("tools", "functions"), "tools"),
     "chat_template_kwargs": "settings for the chat template",
     "kto_tag": FLAG,
-    "label": FLAG,
+    **dict.fromkeys(("label", "loss", "loss_scale"), FLAG),
 }
-"""The same for tasks that train an answer. `label` counts only where it is false, which marks a bad answer."""
+"""The same for tasks that train an answer. `label` and `loss` count only where they are false."""
 
 LIKELY_CONTEXTS = ("paragraph", "document", "documents", "article", "story", "background", "knowledge")
 """Columns that are a context where they hold prose. Elsewhere they are an id or a number."""
@@ -74,6 +75,8 @@ class Schema:
         label_field: The field for which several columns mean one column a class.
         meanings: The columns that are refused if they are left unread, and what each holds.
         unused: Columns that published data has and this task has no use for. They are named, with no warning.
+        doubtful: Aliases that often mean something else, so that taking one is a guess.
+        verbatim: The fields that are read as text even if they spell out a list or a chat, which is then a guess.
     """
 
     fields: Fields
@@ -85,6 +88,8 @@ class Schema:
     label_field: str | None = None
     meanings: Mapping[str, str] = field(default_factory=lambda: MEANINGS)
     unused: tuple[str, ...] = ()
+    doubtful: tuple[str, ...] = ()
+    verbatim: tuple[str, ...] = ()
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -103,9 +108,10 @@ def columns_in(columns: Columns) -> list[Column]:
 
 
 _SETTING = {
-    "system": ("system_prompt", "system_message", "systeminstruction", "system_instruction"),
-    "tools": ("functions", "toolconfig"),
+    "system": ("system_prompt", "system_message", "systeminstruction", "system_instruction", "instructions"),
+    "tools": ("functions",),
 }
+_BEDROCK_TOOLS = [{"tools": "toolconfig.tools"}]
 _QUESTION = {
     "prompt": ("instruction", "question", "query", "problem"),
     "input": (),
@@ -125,6 +131,7 @@ _TEXT_PRESETS = [{"text": "content"}]
 
 INSTRUCTION = Schema(
     fields={**_QUESTION, **_ANSWER},
+    presets=_BEDROCK_TOOLS,
     texts=("prompt", "input", "context", "system"),
     context_field="input",
     meanings=GENERATION_MEANINGS,
@@ -134,18 +141,20 @@ INSTRUCTION = Schema(
 CHAT = Schema(
     fields={**_MESSAGES, **INSTRUCTION.fields},
     forms={"messages": tuple(_SETTING), **_QUESTION_FORMS},
+    presets=_BEDROCK_TOOLS,
     texts=INSTRUCTION.texts,
     context_field="input",
-    meanings=GENERATION_MEANINGS,
+    meanings={**GENERATION_MEANINGS, **dict.fromkeys(("completion", *_ANSWER["completion"]), ANSWER)},
     unused=INSTRUCTION.unused,
 )
 
 VISION_CHAT = Schema(
     fields={**CHAT.fields, "images": ("image",)},
     forms={deciding: (*others, "images") for deciding, others in CHAT.forms.items()},
+    presets=_BEDROCK_TOOLS,
     texts=CHAT.texts,
     context_field="input",
-    meanings=GENERATION_MEANINGS,
+    meanings=CHAT.meanings,
     unused=CHAT.unused,
 )
 
@@ -161,6 +170,7 @@ PREFERENCE = Schema(
         "rejected": ("chosen", "completion", "messages", *_QUESTION),
         "label": ("completion", "messages", *_QUESTION),
     },
+    presets=_BEDROCK_TOOLS,
     texts=CHAT.texts,
     context_field="input",
     meanings=GENERATION_MEANINGS,
@@ -171,6 +181,7 @@ TEXT = Schema(
     forms={"input_ids": (), "text": ()},
     keeps_numbers=("input_ids",),
     presets=_TEXT_PRESETS,
+    verbatim=("text",),
     texts=("text",),
     context_field="text",
 )
@@ -185,7 +196,8 @@ CALIBRATION = Schema(
         **_QUESTION_FORMS,
     },
     keeps_numbers=("input_ids", "decoder_input_ids"),
-    presets=_TEXT_PRESETS,
+    presets=[*_TEXT_PRESETS, *_BEDROCK_TOOLS],
+    verbatim=("text",),
     texts=("text", *CHAT.texts),
     context_field="text",
     # Nothing is trained, so a flag changes nothing.
@@ -214,6 +226,7 @@ CLASSIFICATION = Schema(
         {"text": "question", "text_pair": "answer"},  # WikiQA
         {"text": "prompt", "text_pair": "response"},  # HelpSteer
         {"text": "#1_string", "text_pair": "#2_string", "label": "quality"},  # MRPC's files
+        {"text": "#1_string", "text_pair": "#2_string"},
         {"text": "question1", "text_pair": "question2", "label": "is_duplicate"},  # QQP's files
         {"text": "title", "text_pair": "content"},  # DBpedia, Amazon Polarity
         *({"text_pair": context} for context in CONTEXTS),  # BoolQ, FEVER
@@ -223,6 +236,8 @@ CLASSIFICATION = Schema(
     texts=("text", "text_pair"),
     context_field="text_pair",
     label_field="label",
+    doubtful=("category", "class", "score", "target"),
+    verbatim=("text", "text_pair"),
     unused=("label_text", "sentence1_parse", "sentence2_parse", "sentence1_binary_parse", "sentence2_binary_parse"),
 )
 
@@ -236,6 +251,7 @@ SEQ2SEQ = Schema(
     },
     presets=[{"target": "response"}],
     texts=("source", "context"),
+    verbatim=("source", "target"),
     context_field="context",
     meanings=GENERATION_MEANINGS,
 )
@@ -243,6 +259,7 @@ SEQ2SEQ = Schema(
 EDITOR = Schema(
     fields={"editor": ("editor_text",), "target": ("target_text",), "output": ()},
     texts=("editor", "target"),
+    verbatim=("editor", "target", "output"),
     context_field="editor",
 )
 

@@ -41,7 +41,8 @@ UNREAD_CALLS = ("call", "calls", "tool_use", "tool_uses", "tools", "functions")
 
 PART_KINDS = {
     **dict.fromkeys(("text", "input_text", "output_text", "refusal"), "text"),
-    **dict.fromkeys((*REASONING_KEYS, "reasoningcontent"), "reasoning"),
+    **dict.fromkeys((*REASONING_KEYS, "reasoningcontent", "summary_text", "reasoning_text"), "reasoning"),
+    "redacted_thinking": "hidden",
     **dict.fromkeys(("tool_call", "tool_use", "tooluse", "function_call", "functioncall"), "call"),
     **dict.fromkeys(("tool_result", "toolresult", "function_response", "functionresponse"), "result"),
     "json": "json",

@@ -21,7 +21,12 @@ _SEPARATORS = re.compile(r"[\s-]+")
 _MOST_PYTHON_CHARACTERS = 4 << 20
 """Python's parser takes about a hundred bytes of memory for each character."""
 _STARTS_LIKE_MESSAGES = re.compile(r"""\s*(?:\[\s*)?\{\s*["']\w+["']\s*:""")
-_NAMES_A_ROLE = re.compile(rf"""["'](?:role|from)["']\s*:\s*["'](?:{"|".join(ROLES)})["']""", re.IGNORECASE)
+# NumPy writes no commas between items, and Python would join two texts that follow each other into one.
+_NUMPY_NOTATION = re.compile(
+    r"""(?P<text>'(?:[^'\\]++|\\.)*+'?|"(?:[^"\\]++|\\.)*+"?)"""
+    r"""|(?P<gap>(?<=[\]})'"\d.en])\s++(?=[\[{'"\d\-anTFN]))|(?P<nan>nan)|array(?=\()|,\s*+dtype=[\w<']++"""
+)
+_NAMES_A_ROLE = re.compile(rf"""["'](?:role|from|type)["']\s*:\s*["'](?:{"|".join(ROLES)})["']""", re.IGNORECASE)
 # Four words, or a run of a script that is written without spaces.
 _PROSE = re.compile(r"(?:[^\W\d_]\S{0,30}\s+){3}[^\W\d_]|[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{6}")
 _PROSE_SEARCHED = 400
@@ -104,15 +109,31 @@ def parse_structure(value: Any, subject: str) -> Any:
     return parsed
 
 
+def spelt_structure(value: Any) -> Any:
+    """The list or mapping that a text spells out. Any other value stays as it is."""
+    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
+        with contextlib.suppress(DataError):
+            return parse_structure(value, "the value")
+    return value
+
+
+def is_list_of_texts(value: Any) -> bool:
+    return isinstance(value, list | tuple) and bool(value) and all(isinstance(item, str) for item in value)
+
+
 def _parse_leniently(text: str) -> list[Any] | dict[Any, Any] | None:
-    """JSON with NaN in it, or Python's own notation. NumPy puts line breaks between the items, and no commas."""
+    """JSON with NaN in it, or the notation of Python or NumPy."""
     parsed = None
     with contextlib.suppress(ValueError, RecursionError):
         parsed = json.loads(text)
     if parsed is None and len(text) <= _MOST_PYTHON_CHARACTERS:
         with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            parsed = ast.literal_eval(re.sub(r"""(?<=[]}'"])\n +(?=[\[{'"])""", ", ", text.strip()))
+            parsed = ast.literal_eval(_NUMPY_NOTATION.sub(_as_python_notation, text.strip()))
     return parsed if isinstance(parsed, list | dict) else None
+
+
+def _as_python_notation(found: re.Match[str]) -> str:
+    return {"text": found[0], "gap": ",", "nan": "None"}.get(found.lastgroup or "", "")
 
 
 def is_plain_text(value: Any) -> bool:
@@ -140,6 +161,8 @@ def _holds_messages(value: Any) -> bool:
         return False
     if "role" in value and "content" in value:
         return True
+    if str(value.get("type")) in ("function_call", "reasoning"):  # the items of OpenAI's Responses
+        return "call_id" in value or "summary" in value
     keys = set(map(folded, value))
     if not keys.isdisjoint(CHAT_COLUMNS):
         return True

@@ -160,12 +160,15 @@ class ColumnMap:
                 origins |= (found := self._named(preset, visible))
                 presets |= {own: o.columns if o.joined else o.columns[0] for own, o in found.items()}
         origins = self._by_alias(visible, origins) | origins
-        guesses = [f"read as columns={json.dumps(presets, ensure_ascii=False)}"] if presets else []
+        guesses = [f"read as columns={json.dumps(presets, ensure_ascii=False, default=str)}"] if presets else []
 
         def match(fields: Collection[str], deciding: str = "") -> Match:
             read = {own: origin for own, origin in origins.items() if own in fields}
             given = {own: columns for own, columns in presets.items() if own in read}
-            made = Match(read, given | dict(self.columns), guesses if given else [])
+            made = Match(read, given | dict(self.columns), list(guesses) if given else [])
+            for own, origin in read.items():
+                if own not in named and origin.name in self.schema.doubtful:
+                    made.guesses.append(f'{excerpt(origin.columns[0])} is taken for the field "{own}"')
             made.keeps_numbers = deciding in self.schema.keeps_numbers
             return self._completed(made, names)
 
@@ -224,6 +227,7 @@ class ColumnMap:
                 match.unread.append(name)
         refusable = (*self.schema.meanings, *LIKELY_CONTEXTS) if self.schema.meanings else ()
         match.meaningful = [name for name in match.unread if folded(name) in refusable]
+        match.meaningful = [name for name in match.meaningful if self.field_of.get(folded(name)) not in self.optional]
         match.may_nest = any(folded(name) in NESTED for name in match.unread)
         match.changes_rows = bool(match.hidden or match.copies or match.computed)
         return match
@@ -243,7 +247,12 @@ class ColumnMap:
         filled = [column for column in rivals if not is_empty(row[column])]
         if all(repr(row[column]) == repr(row[filled[0]]) for column in filled[1:]):
             return (filled or rivals)[0]
-        remedy = f"Leave one out, as with {ignore_advice(self.ignored, filled[1:])}."
+        if own in self.schema.texts:  # the shorter is more likely a title, or the name of a source
+            likeliest = max(filled, key=lambda column: len(str(row[column])))
+        else:
+            likeliest = min(filled, key=lambda column: list(map(folded, self.field_of)).index(folded(column)))
+        others = [column for column in filled if column != likeliest]
+        remedy = f"Leave one out, as with {ignore_advice(self.ignored, others)}."
         if own in self.schema.texts and all(isinstance(row[column], str) for column in filled):
             is_pair = "text_pair" in self.schema.fields and "text_pair" not in match.origins and len(rivals) == 2
             changes = {"text": rivals[0], "text_pair": rivals[1]} if is_pair else {match.origins[own].name: rivals}

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from litfeed.errors import DataError, excerpt
-from litfeed.layouts.columns import CONTEXT, FLAG, MEANINGS, MEDIA, Schema
-from litfeed.layouts.messages import BOOKKEEPING_KEYS, TRAINING_WORDS, UNREAD_CALLS
+from litfeed.layouts.columns import ANSWER, CONTEXT, FLAG, GENERATION_MEANINGS, LIKELY_CONTEXTS, MEDIA, Schema
+from litfeed.layouts.messages import BOOKKEEPING_KEYS, ROLE_KEYS, ROLES, TRAINING_WORDS, UNREAD_CALLS
 from litfeed.layouts.missing import is_empty
-from litfeed.layouts.values import as_number, folded, is_prose, texts_in
+from litfeed.layouts.values import as_number, folded, is_chat, is_list_of_texts, is_prose, spelt_structure, texts_in
 from litfeed.preparation.columns import Match, Path, ignore_advice, listed
 from litfeed.sources import Row
 from litfeed.store import Note
@@ -53,10 +53,7 @@ class Leftovers:
         """Refuse the unknown keys of a message that could change what is trained, and name the others."""
         filled = [key for key, value in keys.items() if key not in BOOKKEEPING_KEYS and not is_empty(value)]
         for key in filled:
-            if MEANINGS.get(key) == MEDIA:
-                raise DataError(
-                    f"has {excerpt(key)}, which is not read. Make it a content part, or {self.advice(key)}."
-                )
+            self.refuse_meaningful("", key, keys[key])
         if flags := [key for key in filled if _is_flag(keys[key]) or _speaks_of_training(key, keys[key])]:
             raise DataError(
                 f"has the unknown key {listed(flags)}, which may say what is trained. If it does, turn it into "
@@ -69,6 +66,15 @@ class Leftovers:
             )
         for key, value in keys.items():
             self.unread(f"message key {excerpt(key)}", value, content)
+
+    def refuse_meaningful(self, subject: str, key: str, value: Any) -> None:
+        """For a key inside a message or another structure, where no task reads it."""
+        meaning = GENERATION_MEANINGS.get(key) or (CONTEXT if key in LIKELY_CONTEXTS and is_prose(value) else None)
+        if meaning and not is_empty(value) and _matters(key, meaning, value, []):
+            raise DataError(
+                f"{subject}has the unknown key {excerpt(key)}, which holds {meaning} and would be left out. "
+                f"Move it to where it is read with `transform`, or {self.advice(key)}."
+            )
 
     def advice(self, *names: Any) -> str:
         """How to lift a refusal. It repeats what is ignored already, since following it replaces that."""
@@ -83,6 +89,8 @@ class Leftovers:
             meaning = schema.meanings.get(folded(name))
             if meaning is None and is_prose(value):  # one of the likely contexts
                 meaning = CONTEXT
+            if meaning == ANSWER and not _awaits_answer(match, row):
+                continue
             if meaning is not None and _matters(name, meaning, value, match.values(row)):
                 remedy = _remedy(schema, match, name, meaning, value)
                 raise DataError(
@@ -104,6 +112,10 @@ class Leftovers:
                 continue
             for row in _sample(rows, name):
                 self.unread(excerpt(name), row[name], match.values(row))
+        verbatim = [origin for own, origin in match.origins.items() if own in schema.verbatim]
+        for column in (column for origin in verbatim if origin.name != "answers" for column in origin.columns):
+            if any(_spells_structure(row.get(column)) for row in _spread(rows)):
+                self.guess(f"{excerpt(column)} holds a list or a chat written as text, and is read brackets and all")
         paths = [column for origin in match.origins.values() for column in origin.columns if isinstance(column, Path)]
         followed = {(path.column, path.steps[0]) for path in paths}
         for column in {column for column, _ in followed if isinstance(rows[0][column], dict)}:
@@ -130,14 +142,34 @@ def _adds_prose(value: Any, read: Any) -> bool:
 def _sample(rows: Sequence[Row], name: Any) -> list[Row]:
     """The row with the longest value, so that a column that is mostly empty is judged too, and a spread of others."""
     longest = max(rows, key=lambda row: len(row[name]) if isinstance(row[name], str | list | dict) else 0)
-    return [longest, *rows[:: len(rows) // _VALUES_JUDGED + 1]]
+    return [longest, *_spread(rows)]
+
+
+def _spread(rows: Sequence[Row]) -> Sequence[Row]:
+    return rows[:: len(rows) // _VALUES_JUDGED + 1]
+
+
+def _spells_structure(value: Any) -> bool:
+    return isinstance(value, str) and (is_chat(value) or is_list_of_texts(spelt_structure(value)))
+
+
+def _awaits_answer(match: Match, row: Row) -> bool:
+    """Whether the row is a chat that does not end with the assistant's message."""
+    if "messages" not in match.origins:
+        return False
+    messages = spelt_structure(row.get(match.origins["messages"].columns[0]))
+    if not isinstance(messages, list) or not messages or not isinstance(messages[-1], dict):
+        return False
+    return any(ROLES.get(folded(value)) == "user" for key, value in messages[-1].items() if folded(key) in ROLE_KEYS)
 
 
 def _matters(name: Any, meaning: str, value: Any, read: list[Any]) -> bool:
     if meaning == FLAG:
         if (number := as_number(value)) is None:
             return folded(name) != "label" and _is_flag(value)
-        return number == 0 if folded(name) == "label" else number != 1
+        return number in (0, -1) if folded(name) in ("label", "loss") else number != 1
+    if meaning == ANSWER:
+        return True
     if as_number(value) is not None:  # a count or an id
         return False
     return meaning == MEDIA or not repeats(value, read)
@@ -148,6 +180,8 @@ def _remedy(schema: Schema, match: Match, name: Any, meaning: str, value: Any) -
         return "For a chat with images use VisionChatDataModule"
     if meaning == FLAG:
         return "Drop the rows that are not to be trained with `transform`, which returns None for them"
+    if meaning == ANSWER:
+        return f"Read it with {match.advice({'completion': name})}"
     field = schema.context_field
     is_text = isinstance(value, str) or (meaning == CONTEXT and list(texts_in(value)) == value)
     form = next((fields for own, fields in schema.forms.items() if own in match.origins), None)

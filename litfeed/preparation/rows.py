@@ -9,7 +9,7 @@ from litfeed.errors import DataError, excerpt
 from litfeed.layouts.columns import NESTED, OTHER_TASKS, Columns
 from litfeed.layouts.missing import is_empty
 from litfeed.layouts.nested import key_of_rows, rows_under
-from litfeed.layouts.values import folded, is_chat, is_prose
+from litfeed.layouts.values import folded, is_chat
 from litfeed.preparation.columns import ColumnMap, Match, MissingColumn, MissingField, listed, not_read_with
 from litfeed.preparation.encoder import Drop, Encoder, Notes
 from litfeed.sources import Row
@@ -119,8 +119,11 @@ def _explained(error: DataError, column_map: ColumnMap, row: Row) -> DataError |
             return DataError(f"{found} Rows with {excerpt(name)} are for {task}.")
     suggested = dict.fromkeys(error.fields, "<column>")
     # Only a column that plainly fits is named: advice that is followed must give the right result.
-    fits = is_chat if "messages" in error.fields else lambda value: isinstance(value, str) and is_prose(value)
-    candidates = [name for name in match.unread if fits(row[name])]
-    if len(error.fields) == len(candidates) == 1:
+    if error.fields == ["messages"]:
+        candidates = [name for name in match.unread if is_chat(row[name])]
+    else:
+        candidates = [name for name in match.unread if isinstance(row[name], str) and " " in row[name]]
+    is_input = column_map.field_of.get(error.fields[0]) in ("messages", "prompt", "text", "source")
+    if is_input and len(error.fields) == len(candidates) == 1:
         suggested = {error.fields[0]: candidates[0]}
     return DataError(f"{found} Name it with {match.advice(suggested)}, or make it with `transform`.")

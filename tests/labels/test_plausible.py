@@ -76,6 +76,7 @@ def test_spellings_of_one_class_are_merged(log):
     assert (data.label_names, labels_of(data)) == ([cafe, "positive"], [1, 1, 1, 0, 0, 0])
     assert 'the label "Positive" is taken for "positive"' in log[-1]
     assert make(["up", "up", "up.", "\uff55\uff50", "down"]).label_names == ["down", "up"]
+    assert labels_of(make([True, False, 1, 0, 1, 0])) == [1, 0, 1, 0, 1, 0]
     assert labels_of(make(["a", "A"], label_names=["A", "a"])) == [1, 0]
 
 

@@ -53,6 +53,42 @@ def test_history_gives_earlier_turns(history):
     assert trained(data) == ["The rowan.<|im_end|>", "The ash.<|im_end|>"]
 
 
+def test_history_that_the_question_quotes_is_kept():
+    row = {"history": [["Hi", "Hello"]], "instruction": "Hi again. Why say Hello?", "output": "Habit."}
+    assert decoded(InstructionDataModule([row], chatml())) == [turns("Hi", "Hello", row["instruction"], "Habit.")]
+
+
+def test_the_answer_beside_an_open_chat_is_not_left_out():
+    rows = [{"messages": chat("Hi", "Hello", "Tide?"), "response": "Low."}]
+    with pytest.raises(DataError, match="holds the answer to the chat's last message") as error:
+        ChatDataModule(rows, chatml()).setup()
+    assert trained(ChatDataModule(rows, chatml(), columns=advice(error.value, "columns"))) == ["Low.<|im_end|>"]
+    assert len(examples(ChatDataModule(predict_source=rows, tokenizer=chatml()), "predict")) == 1
+
+
+def test_of_two_rivals_the_less_likely_is_the_one_to_ignore():
+    for task, row, ignored in (
+        (ClassificationDataModule, {"text": "tide", "score": 0.9, "label": "up"}, ["score"]),
+        (Seq2SeqDataModule, {"source": "web", "question": "When is the tide?", "answer": "Noon."}, ["source"]),
+    ):
+        with pytest.raises(DataError, match="could be the field") as error:
+            task([row], bert()).setup()
+        assert advice(error.value, "ignore_columns") == ignored
+
+
+def test_no_column_is_suggested_for_an_answer():
+    with pytest.raises(DataError) as error:
+        InstructionDataModule([{"question": "a", "support": "It is low at noon.", "correct": "noon"}], bare()).setup()
+    assert advice(error.value, "columns") == {"completion": "<column>"}
+
+
+def test_doubtful_readings_are_named(log):
+    rows = [{"text": "['a', 'b']", "text_pair": pair, "category": name} for pair, name in (("c", "x"), (None, "y"))]
+    ClassificationDataModule(rows, bert()).setup()
+    assert "a pair that lacks one of its texts is kept" in log[1]
+    assert '"category" is taken for the field "label"; "text" holds a list or a chat written as text' in log[1]
+
+
 def test_with_no_template_history_is_context():
     data = InstructionDataModule([TREES], bare(), style="Q: {prompt}\nA: ")
     assert decoded(data) == ["Q: Name a tree.\nA: The rowan.\n\nQ: Another?\nA: The ash.</s>"]

@@ -6,6 +6,7 @@ import pytest
 
 from litfeed import ChatDataModule, DataError, InstructionDataModule, PreferenceDataModule
 from litfeed.transforms import AddSpan
+from tests.chat.stock import TEMPLATES, tokenizer_for
 from tests.helpers import chat, examples
 from tests.layouts.reading import advice, assistant, chat_of, chatml, decoded, qwen, trained, turns, user
 
@@ -32,9 +33,10 @@ OPENAI = {
 LAYOUTS = {
     "Responses": {
         "tools": [{"type": "function", **FUNCTION}],
-        "system": "Be brief.",
+        "instructions": "Be brief.",
         "messages": [
             user([{"type": "input_text", "text": "Tide?"}], type="message"),
+            {"type": "reasoning", "summary": [], "encrypted_content": "gAAA"},
             assistant([{"type": "output_text", "text": "I will look.", "annotations": []}]),
             {"type": "function_call", "call_id": "c1", "name": "tide", "arguments": json.dumps(ELM)},
             {"type": "function_call_output", "call_id": "c1", "output": json.dumps(RESULT)},
@@ -59,6 +61,7 @@ LAYOUTS = {
     "Gemini": {
         "systemInstruction": {"role": "user", "parts": [{"text": "Be brief."}]},
         "tools": [{"functionDeclarations": [FUNCTION]}],
+        "toolConfig": {"functionCallingConfig": {"mode": "AUTO"}},
         "contents": [
             {"role": "user", "parts": [{"text": "Tide?"}]},
             {"role": "model", "parts": [{"text": "I will look."}, {"functionCall": {"name": "tide", "args": ELM}}]},
@@ -155,6 +158,13 @@ def test_xlam(task):
     assert json.dumps(FUNCTION) in decoded(data)[0]
 
 
+def test_the_output_of_responses_is_one_turn():
+    thought = {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Look it up."}]}
+    called = {"type": "function_call", "call_id": "c1", "name": "tide", "arguments": json.dumps(ELM)}
+    data = chat_of({"input": "Tide?", "output": [thought, called]}, tokenizer_for(TEMPLATES["qwen3"]))
+    assert trained(data) == [f"<think>\nLook it up.\n</think>\n\n{CALL_TEXT}<|im_end|>"]
+
+
 def test_tools_that_the_system_message_lists_are_not_given_again():
     system = f"<tools>{json.dumps([FUNCTION])}</tools>"
     data = chat_of({"messages": chat("Tide?", "Low.", system=system), "tools": [FUNCTION]})
@@ -204,6 +214,7 @@ def test_a_turn_marked_as_not_to_be_trained_is_context(flag):
     "keys",
     [
         {"keep": False},
+        {"context": "It is noon."},
         {"rank": 2, "deleted": "true"},
         {"train_detail": [{"end": 3}]},
         {"meta": {"train": False}},

@@ -5,12 +5,13 @@ import io
 import json
 from pathlib import Path
 
+import datasets
 import pytest
 
 import litfeed
 from litfeed import ClassificationDataModule, DataError
 from tests.helpers import chat, examples
-from tests.layouts.reading import chatml, decoded
+from tests.layouts.reading import assistant, chatml, decoded, qwen, user
 from tests.supervised import bert
 
 TABLES = {
@@ -85,3 +86,25 @@ def test_a_spreadsheet_gets_advice(source, task, tmp_path):
     (folder / "rows.xlsx").write_bytes(b"PK\x03\x04")
     with pytest.raises(DataError, match=r"rows.xlsx is a spreadsheet, which is not read. Save it as CSV"):
         getattr(litfeed, f"{task}DataModule")(str(folder / source), bert()).setup()
+
+
+CALLS = [{"function": {"name": "tide", "arguments": '{"port": "Elm"}'}}]
+
+
+@pytest.mark.parametrize(
+    ("task", "row"),
+    [
+        ("Instruction", {"question": "Where?", "answers": ["Paris", "City of Paris"], "contexts": ["It's here.", "b"]}),
+        ("Instruction", {"question": "When?", "answers": [1871], "history": [["Hi", "Hello"], ["a, b", "c"]]}),
+        ("Seq2Seq", {"question": "Where?", "answers": {"answer_start": [1, 20], "text": ["Elm", "At Elm"]}}),
+        ("Classification", {"text": "tide", "labels": ["arts, culture", "sport"]}),
+        ("TokenClassification", {"tokens": ["the", ",", "'s"], "tags": [0, -100, 1]}),
+        ("Chat", {"messages": [user("Tide?"), assistant("", tool_calls=CALLS)]}),
+        ("Chat", {"prompt": [{"type": "human", "content": "a"}], "completion": [{"type": "ai", "content": "b"}]}),
+        ("Chat", {"context": [user("Tide?")], "response": "Low."}),
+    ],
+)
+def test_lists_as_numpy_writes_them(task, row):
+    datasets.Dataset.from_list([row]).to_csv("rows.csv")
+    make = getattr(litfeed, f"{task}DataModule")
+    assert examples(make("rows.csv", qwen())) == examples(make([row], qwen()))

@@ -76,7 +76,8 @@ class InstructionEncoder(Encoder):
     def _read_any(self, row: Row) -> Instruction | Chat:
         self._require_fields(row)
         answer = row.get("completion")
-        if is_chat(row.get("prompt", row.get("input"))) or is_chat(answer) or not is_empty(row.get("tools")):
+        question = row.get("prompt", row.get("input", row.get("context")))
+        if is_chat(question) or is_chat(answer) or not is_empty(row.get("tools")):
             return self._read_chat(row)
         prompt, input_ = read_question(row)
         if type(answer) is not str or "answers" in row:
