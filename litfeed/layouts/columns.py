@@ -14,6 +14,10 @@ Fields = Mapping[str, tuple[str, ...]]
 """Each field that a task reads → the other column names that stand for it."""
 
 CONTEXTS = ("context", "contexts", "passage", "passages", "evidence")
+_CHOICES = (
+    *("choices", "options", "endings", "choice1", "choice2", "option1", "option2", "sol1", "sol2"),
+    *("ending0", "ending1", "ending2", "ending3", "answera", "answerb", "answerc"),
+)
 
 CONTEXT, MEDIA, FLAG = "a context", "images or other media", "a flag or weight for training"
 ANSWER = "the answer to the chat's last message"
@@ -21,7 +25,7 @@ ANSWER = "the answer to the chat's last message"
 MEANINGS = {
     **dict.fromkeys(CONTEXTS, CONTEXT),
     **dict.fromkeys(("history", "chat_history", "conversation_history"), "earlier turns"),
-    **dict.fromkeys(("choices", "options", "endings"), "the choices of a question"),
+    **dict.fromkeys(_CHOICES, "the choices of a question"),
     **dict.fromkeys(("image", "images", "image_url", "image_path", "pixel_values"), MEDIA),
     **dict.fromkeys(("audio", "audios", "video", "videos"), MEDIA),
     **dict.fromkeys(("weight", "loss_weight", "sample_weight", "loss_mask", "train", "trainable"), FLAG),
@@ -211,9 +215,9 @@ CLASSIFICATION = Schema(
     fields={
         "text": (
             *("sentence", "sentence1", "text1", "text_a", "premise", "question", "question1", "review", "tweet"),
-            "comment_text",
+            *("comment_text", "sentence_a"),
         ),
-        "text_pair": ("sentence2", "text2", "text_b", "hypothesis", "question2"),
+        "text_pair": ("sentence2", "text2", "text_b", "hypothesis", "question2", "sentence_b"),
         "label": ("labels", "category", "class", "intent", "sentiment", "score", "target", "gold_label"),
     },
     presets=[

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from litfeed import DataError, TextDataModule
-from tests.helpers import examples, sentence, tiny_tokenizer
+from litfeed import DataError, Source, TextDataModule
+from litfeed.models import CausalLM
+from tests.helpers import examples, sentence, tiny_model, tiny_tokenizer, trainer
 
 RNG = random.Random(0)
 TEXTS = [f"{n} {sentence(RNG)}" for n in range(40)]
@@ -104,3 +105,15 @@ def test_errors(rows, message):
 def test_ready_columns_may_be_arrays_or_tensors():
     row = {"input_ids": np.array([5, 6, 0]), "labels": torch.tensor([-100, 6, -100]), "attention_mask": (1, 1, 0)}
     assert examples(TextDataModule([row], tiny_tokenizer())) == [{"input_ids": [5, 6], "labels": [-100, 6]}]
+
+
+def test_the_perplexity_recipe_equals_a_plain_sliding_window():
+    tok, model, text = tiny_tokenizer(), tiny_model(), "\n\n".join(row["text"] for row in ROWS[:6])
+    ids, losses = torch.tensor(tok.encode(text)), []
+    for start in range(0, len(ids) - 8, 8):
+        window = ids[start : start + 16]
+        each = torch.nn.functional.cross_entropy(model(window[None]).logits[0, :-1], window[1:], reduction="none")
+        losses.append(each[7:] if start else each)
+    data = TextDataModule(tokenizer=tok, test_source=Source([text]), max_length=16, stride=8, add_eos=False)
+    [result] = trainer().test(CausalLM(model), datamodule=data, verbose=False)
+    assert result["test_perplexity"] == pytest.approx(torch.cat(losses).mean().exp().item(), rel=1e-4)
