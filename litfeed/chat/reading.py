@@ -60,7 +60,8 @@ class ChatReader:
     def messages(self, given: Any) -> list[Message]:
         read: list[Message] = []
         for number, item in enumerate(given if type(given) is list else _as_list(given), 1):
-            if type(item) is dict and len(item) == 2 and (plain := _as_plain(item)):
+            stands_alone = not read or _OPENS_TURN not in read[-1]
+            if stands_alone and type(item) is dict and len(item) == 2 and (plain := _as_plain(item)):
                 read.append(plain)
                 continue
             try:
@@ -73,7 +74,8 @@ class ChatReader:
 
     def _read(self, keys: dict[str, Any]) -> list[Message]:
         """One message, after a tool message for each result among its parts."""
-        ignored = self.leftovers.ignored if self.leftovers else frozenset()
+        # A column that is ignored may bear the name under which a message has its role or text.
+        ignored = self.leftovers.ignored.difference(names.ROLE_KEYS, names.CONTENT_KEYS) if self.leftovers else ()
         has_content = not keys.keys().isdisjoint(names.CONTENT_KEYS)
         keys = {key: value for key, value in keys.items() if not is_null(value) and key not in ignored}
         said = take(keys, names.ROLE_KEYS)
@@ -153,13 +155,13 @@ class ChatReader:
                 f"has a tool call with the unknown key {excerpt(unknown[0])}. If that holds the arguments, rename it "
                 f'to "arguments" with `transform`; if not, {self.leftovers.advice(*unknown)}.'
             )
-        unread = {key: value for key, value in unread_in_parts.items() if key not in self.leftovers.ignored}
+        unread = dict(unread_in_parts)
         for key, value in list(message.items())[2:]:
             if key in names.TRAIN_FLAGS:
                 self._apply_flag(message, key, value, self.leftovers)
             elif not (key == "tool_call_id" or is_own_key(key) or _is_read_by(self.template, key)):
                 unread[key] = value
-        if unread:
+        if unread := {key: value for key, value in unread.items() if key not in self.leftovers.ignored}:
             self.leftovers.message_keys(unread, message["content"])
 
     def _apply_flag(self, message: Message, key: str, value: Any, leftovers: Leftovers) -> None:

@@ -163,6 +163,13 @@ def test_the_output_of_responses_is_one_turn():
     called = {"type": "function_call", "call_id": "c1", "name": "tide", "arguments": json.dumps(ELM)}
     data = chat_of({"input": "Tide?", "output": [thought, called]}, tokenizer_for(TEMPLATES["qwen3"]))
     assert trained(data) == [f"<think>\nLook it up.\n</think>\n\n{CALL_TEXT}<|im_end|>"]
+    data = chat_of({"messages": [user("Tide?"), thought, assistant("Low.")]}, data.tokenizer)
+    assert trained(data) == ["<think>\nLook it up.\n</think>\n\nLow.<|im_end|>"]
+
+
+def test_ignoring_a_column_takes_no_text_from_a_message():
+    row = {"messages": [user("Tide?"), assistant("Low.", weight=1)], "content": "A page.", "role": "pilot"}
+    assert trained(chat_of(row, ignore_columns=["content", "role"])) == ["Low.<|im_end|>"]
 
 
 def test_tools_that_the_system_message_lists_are_not_given_again():
