@@ -4,7 +4,15 @@ from typing import Any
 
 from litfeed.chat.messages import Chat, Message, is_blank
 from litfeed.chat.reading import ChatReader
-from litfeed.chat.rows import QUESTION_FIELDS, as_context, found_as, read_answer, read_history, read_prompt
+from litfeed.chat.rows import (
+    ANSWERED_ALREADY,
+    QUESTION_FIELDS,
+    as_context,
+    found_as,
+    read_answer,
+    read_history,
+    read_prompt,
+)
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts.missing import is_empty
 from litfeed.layouts.values import is_chat
@@ -50,10 +58,10 @@ def _with_prompt(reader: ChatReader, row: Row, sides: list[list[Message]]) -> tu
     has_prompt = any(not is_empty(row.get(field)) for field in (*QUESTION_FIELDS, "messages"))
     if first[0]["role"] == "assistant" and (len(first) == 1 or has_prompt):
         if row.keys().isdisjoint((*QUESTION_FIELDS, "messages")):
-            raise MissingField("prompt", advised={"prompt": "question"})
+            raise MissingField("prompt")
         prompt = read_prompt(reader, row)
         if first[: len(prompt)] != prompt and prompt[-1]["role"] == "assistant":
-            raise DataError("the prompt ends with the assistant's message, so the answer would be a second one.")
+            raise DataError(ANSWERED_ALREADY)
     else:
         prompt = read_prompt(reader, row) if is_chat(row.get("prompt")) else []
         _account_for_repeats(reader, row, sides, prompt)

@@ -11,7 +11,7 @@ from litfeed.layouts.values import folded
 
 
 @dataclass
-class Parts:
+class ContentParts:
     """What the parts of one message hold.
 
     Args:
@@ -69,7 +69,7 @@ class Parts:
             return value
         if not isinstance(value, list) or not value or not all(_is_part(item, bare_parts) for item in value):
             return as_json(value)
-        inner = Parts(self.media)
+        inner = ContentParts(self.media)
         for part in value:
             inner.add(part)
         self.unread |= inner.unread

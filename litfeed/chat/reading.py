@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from litfeed.chat.messages import NO_CONTENT, Chat, Message, with_reasoning
-from litfeed.chat.parts import Parts
+from litfeed.chat.parts import ContentParts
 from litfeed.chat.tools import RESULT_TAG, as_items, read_call, read_tools, take, unwrapped_results
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts import messages as names
+from litfeed.layouts.columns import is_own_key
 from litfeed.layouts.missing import is_empty, is_missing, is_null
 from litfeed.layouts.values import as_number, folded, parse_structure
-from litfeed.preparation.columns import is_own_key
 from litfeed.preparation.leftovers import Leftovers, repeats
 
 _PLAIN_ROLES = {said: role for said, role in names.ROLES.items() if role != "tool" and said not in names.CALL_ROLES}
@@ -84,7 +84,7 @@ class ChatReader:
         if (role := names.ROLES.get(folded(said))) is None:
             found = f"role {excerpt(said)}" if said is not None else "no role"
             raise DataError(f"has {found}; expected system, user, assistant or tool.")
-        parts = Parts(self.media)
+        parts = ContentParts(self.media)
         parts.unread, unread_in_calls = keys.pop(_UNREAD, ({}, {}))
         content = self._content(keys, folded(said), parts, has_content)
         message = {"role": role, "content": content, **keys}
@@ -106,7 +106,7 @@ class ChatReader:
             raise DataError("is an assistant message with a tool's result. Make the result a message of its own.")
         return [*parts.results, message] if content else parts.results
 
-    def _content(self, keys: dict[str, Any], said: str, parts: Parts, has_content: bool) -> Any:
+    def _content(self, keys: dict[str, Any], said: str, parts: ContentParts, has_content: bool) -> Any:
         """Takes the content, reasoning and calls out of `keys`. All but the content goes to `parts`."""
         content = take(keys, names.CONTENT_KEYS)
         if isinstance(content, str) and not content and "refusal" in keys:

@@ -9,24 +9,23 @@ from litfeed.errors import DataError, excerpt
 from litfeed.layouts.columns import CHAT
 from litfeed.layouts.messages import CHAT_COLUMNS
 from litfeed.layouts.missing import is_empty, is_missing
-from litfeed.layouts.values import folded, is_chat, is_list_of_texts, parse_structure, spelt_structure
+from litfeed.layouts.values import as_text, folded, is_chat, is_list_of_texts, parse_structure, spelt_structure
 from litfeed.preparation import MissingField
-from litfeed.preparation.columns import as_text
 from litfeed.preparation.leftovers import repeats
 from litfeed.sources import Row
 
 QUESTION_FIELDS = ("prompt", "input", "context")
 CHAT_FIELDS = ("messages", "prompt", "input", "context", "completion", "chosen", "rejected")
 """Those that may hold messages."""
+ANSWERED_ALREADY = "the prompt ends with the assistant's message, so the answer would be a second one."
 
 _SETTING_OF = {name: field for field in ("system", "tools") for name in (field, *CHAT.fields[field])}
 
 
 def read_row(reader: ChatReader, row: Row, needs_answer: bool = True) -> Chat:
     """Of a prompt and its completion, only the completion is trained, and the answers in a `history` column."""
-    if type(messages := row.get("messages")) is list and "completion" not in row:
-        return reader.chat(messages, row.get("tools"), row.get("system"))
-    row = without_envelopes(reader, row)
+    if type(row.get("messages")) is not list or "completion" in row:
+        row = without_envelopes(reader, row)
     if "messages" in row and "completion" not in row:
         return reader.chat(row["messages"], row.get("tools"), row.get("system"))
     if row.keys().isdisjoint(("messages", *QUESTION_FIELDS)):
@@ -37,7 +36,7 @@ def read_row(reader: ChatReader, row: Row, needs_answer: bool = True) -> Chat:
     if prompt and answer[: len(prompt)] == prompt:  # the completion is the whole conversation
         answer = answer[len(prompt) :]
     if prompt and answer and prompt[-1]["role"] == answer[0]["role"] == "assistant":
-        raise DataError("the prompt ends with the assistant's message, so the answer would be a second one.")
+        raise DataError(ANSWERED_ALREADY)
     messages = [*read_history(reader, row, prompt), *as_context(prompt), *answer]
     return reader.completed(messages, row.get("tools"), row.get("system"))
 

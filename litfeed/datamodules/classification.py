@@ -13,8 +13,8 @@ from litfeed.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Label, Labels,
 from litfeed.labels.stored import KEYS
 from litfeed.labels.vocabulary import problem_type_of
 from litfeed.layouts.columns import CLASSIFICATION
+from litfeed.layouts.values import as_text
 from litfeed.preparation import Drop, Encoder, Notes, text_field
-from litfeed.preparation.columns import as_text
 from litfeed.ragged import Array
 from litfeed.sources import Reading, Row
 from litfeed.store import Store

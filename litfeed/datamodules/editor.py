@@ -14,10 +14,11 @@ from litfeed.examples import ROW, Examples
 from litfeed.layouts.columns import EDITOR as EDITOR_ROWS
 from litfeed.layouts.columns import Schema
 from litfeed.preparation import Drop, Encoder, Notes, text_field
-from litfeed.ragged import Array, Ragged
+from litfeed.ragged import Array
 from litfeed.samplers import Sampler
 from litfeed.sources import Row
 from litfeed.tokenization.literals import TYPED, TextKind
+from litfeed.tokenization.quick import encode_distinct
 from litfeed.views import ExampleView, Selection, View
 
 
@@ -67,7 +68,7 @@ class EditorEncoder(Encoder):
                 notes.remark(row, TYPED)
             return texts
 
-        editor_ids = self._encode_once(marked(editors, "input"))
+        editor_ids = encode_distinct(self.control_tokens.encode, marked(editors, "input"))  # one serves many targets
         examples = Examples(
             {EDITOR: editor_ids, TARGET: self.control_tokens.encode(marked(targets, "input")), ROW: rows}
         )
@@ -102,12 +103,6 @@ class EditorEncoder(Encoder):
     def bos_id(self) -> int | None:
         """The tokenizer's BOS, also where it does not add one by itself."""
         return self.tokenizer.bos_token_id if self.engine.bos_id is None else self.engine.bos_id
-
-    def _encode_once(self, texts: list[str]) -> Ragged:
-        """One editor text often serves many targets."""
-        numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-        ids = self.control_tokens.encode(list(numbers))
-        return ids if len(numbers) == len(texts) else ids.take(np.array([numbers[text] for text in texts]))
 
 
 def without(examples: Examples, rows: Array, cause: Drop | DataError, notes: Notes) -> Examples:

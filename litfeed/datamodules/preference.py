@@ -21,9 +21,8 @@ from litfeed.errors import DataError, excerpt
 from litfeed.examples import ROW, TRAINED, Examples
 from litfeed.layouts.columns import PREFERENCE
 from litfeed.layouts.missing import is_empty, is_missing
-from litfeed.layouts.values import as_number, is_chat, is_plain_text
+from litfeed.layouts.values import as_number, as_text, is_chat, is_plain_text
 from litfeed.preparation import Drop, Encoder, MissingField, Notes
-from litfeed.preparation.columns import as_text
 from litfeed.samplers import Sampler
 from litfeed.sources import Row
 from litfeed.views import Selection, View
@@ -150,9 +149,7 @@ def _shared_text(row: Row, chosen: str, rejected: str) -> str:
     if not (shared := os.path.commonprefix([chosen, rejected])).strip():  # noqa: RUF071
         if not row.keys().isdisjoint(QUESTION_FIELDS):
             raise Drop("empty instruction")
-        raise MissingField(
-            "prompt", lead="chosen and rejected do not begin alike, and ", advised={"prompt": "question"}
-        )
+        raise MissingField("prompt", lead="chosen and rejected do not begin alike, and ")
     return words[1] if (words := _UP_TO_LAST_GAP.match(shared)) else shared
 
 

@@ -13,7 +13,7 @@ from litfeed.examples import ROW, Examples
 from litfeed.labels import Labels
 from litfeed.labels.vocabulary import holds_only_gaps
 from litfeed.preparation import Drop, Notes
-from litfeed.preparation.columns import listed
+from litfeed.preparation.advice import listed
 from litfeed.ragged import Array
 from litfeed.sources import Part, Row, Source
 from litfeed.sources.labelled import LabelledPart

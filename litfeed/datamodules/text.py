@@ -11,11 +11,10 @@ from litfeed.collators.masked_lm import MaskedLMCollator
 from litfeed.datamodules.base import DataModule
 from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.examples import CONTINUES, ROW, Examples
-from litfeed.layouts.columns import BOOKKEEPING, TEXT
+from litfeed.layouts.columns import BOOKKEEPING, TEXT, is_own_key
 from litfeed.layouts.missing import is_missing
 from litfeed.layouts.values import folded, is_chat, is_prose
 from litfeed.preparation import Drop, Encoder, Notes, text_field
-from litfeed.preparation.columns import is_own_key
 from litfeed.samplers import Sampler
 from litfeed.sources import Fragment, Reading, Row
 from litfeed.tokenization import Engine, encode_pairs
@@ -94,7 +93,7 @@ class TextEncoder(Encoder):
         for index in control.holders(records):
             record = records[index]
             if not control.is_ready_made(record.opening if isinstance(record, Fragment) else record):
-                texts[index] = control.mark_text(record, "document", opens=False)
+                texts[index] = control.mark_text(record, "document")
                 if CUT in texts[index]:
                     notes.remark(index, TYPED)
         return texts

@@ -8,11 +8,11 @@ from litfeed.examples import CONTINUES
 from litfeed.inspection.facts import Cause, Input, Place
 from litfeed.ragged import Array
 from litfeed.store import Note, Store
+from litfeed.store.layout import ROW_FATES
 from litfeed.views import Split, View, WindowView
 from litfeed.views.calibration import SOURCE_ROW
 
 _MOST_PLACES = 1000
-_FATES = ("bad", "dropped", "cut", "kept")
 
 
 def row_ids(store: Store) -> Array:
@@ -66,7 +66,7 @@ def count_fate(view: View, fate: str) -> int:
 
 def account(store: Store, views: Mapping[str, View]) -> Input:
     noted = noted_rows(store, views.values())
-    fates = {fate: np.zeros(store.row_count, bool) for fate in (*_FATES, "used")}
+    fates = {fate: np.zeros(store.row_count, bool) for fate in (*ROW_FATES, "used")}
     for note, rows in noted.items():
         fates[note.fate][rows] = True
     for view in views.values():
@@ -77,7 +77,7 @@ def account(store: Store, views: Mapping[str, View]) -> Input:
         name=parts[0].name if len(parts) == 1 else store.manifest.source,
         read=store.row_count,
         **{fate: int(fates[fate].sum()) for fate in ("used", "bad", "dropped", "cut")},
-        causes=sorted(causes, key=lambda cause: (_FATES.index(cause.fate), -cause.rows)),
+        causes=sorted(causes, key=lambda cause: (ROW_FATES.index(cause.fate), -cause.rows)),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from litfeed.layouts.messages import CHAT_COLUMNS
 
@@ -12,6 +13,9 @@ Columns = Mapping[str, Column | Sequence[Column]]
 """A task's field → the column that holds it, or several whose texts are joined."""
 Fields = Mapping[str, tuple[str, ...]]
 """Each field that a task reads → the other column names that stand for it."""
+
+FILE = "__file__"
+"""The key under which a row holds its file's name. Keys spelt like this are litfeed's own, and are never reported."""
 
 CONTEXTS = ("context", "contexts", "passage", "passages", "evidence")
 _CHOICES = (
@@ -101,6 +105,10 @@ class Schema:
         aliases = [name for own, others in self.fields.items() for name in (own, *others)]
         in_presets = [str(column) for preset in self.presets for column in columns_in(preset)]
         return tuple(dict.fromkeys([*aliases, *in_presets]))
+
+
+def is_own_key(name: Any) -> bool:
+    return isinstance(name, str) and name.startswith("__") and name.endswith("__")
 
 
 def as_list(columns: Column | Sequence[Column]) -> list[Column]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts.messages import CALLS_KEYS, CHAT_COLUMNS, CONTENT_KEYS, ROLE_KEYS, ROLES, WRAPPER_KEYS
+from litfeed.layouts.missing import is_missing
 
 MAX_DEPTH = 100
 
@@ -52,6 +53,23 @@ def as_number(value: Any) -> float | None:
         return float(value)
     except ValueError:
         return _FLAG_WORDS.get(value.strip().lower())
+
+
+def as_text(value: Any, name: Any, *, lists: bool = False) -> str:
+    """A value that must be text; empty if it is missing. A number is the text that a CSV file would have given.
+
+    Args:
+        lists: Join a list of texts, with empty lines between them.
+    """
+    if isinstance(value, str):
+        return value
+    if is_missing(value):
+        return ""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    if lists and isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
+        return "\n\n".join(value)
+    raise DataError(f"{excerpt(str(name))} is {excerpt(value)}; expected text.")
 
 
 def is_prose(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """From a source's rows to an entry in the cache."""
 
-from litfeed.preparation.columns import FILE, MissingField
+from litfeed.layouts.columns import FILE
+from litfeed.preparation.advice import MissingField
 from litfeed.preparation.encoder import Drop, Encoder, Notes, text_field
 from litfeed.preparation.entry import Entry
 from litfeed.preparation.recipe import Recipe, resolve

@@ -1,89 +1,16 @@
 """Finding a task's fields among a row's columns, and knowing which columns that leaves unread."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from litfeed.errors import DataError, excerpt
-from litfeed.layouts.columns import LIKELY_CONTEXTS, NESTED, Column, Columns, Schema, as_list, columns_in
+from litfeed.layouts.columns import LIKELY_CONTEXTS, NESTED, Column, Columns, Schema, as_list, columns_in, is_own_key
 from litfeed.layouts.missing import is_empty, is_missing
-from litfeed.layouts.values import folded
+from litfeed.layouts.values import as_text, folded
+from litfeed.preparation.advice import MissingColumn, ignore_advice, listed, not_read_with
+from litfeed.preparation.match import Match, Origin, Path, value_at
 from litfeed.sources import Row
-
-FILE = "__file__"
-"""The key under which a row holds its file's name. Keys spelt like this are litfeed's own, and are never reported."""
-
-_MOST_LISTED = 30
-
-
-class MissingField(DataError):
-    """A row has no column for a field. Reading adds the row's columns and the remedy to the message.
-
-    Args:
-        lead: What the message says first.
-        hint: A remedy to give in place of `columns`.
-        advised: For a field, the name that `columns` should call it by, where its own name would mean another format.
-    """
-
-    def __init__(self, *fields: str, lead: str = "", hint: str = "", advised: Mapping[str, str] | None = None) -> None:
-        self.fields, self.hint = [(advised or {}).get(name, name) for name in fields], hint
-        super().__init__(f"{lead}no column holds {' or '.join(map(excerpt, fields))}")
-
-
-class MissingColumn(DataError):
-    """A row lacks a column that `columns` names."""
-
-
-@dataclass(frozen=True)
-class Path:
-    """A dotted path into a column."""
-
-    column: Any
-    steps: tuple[str, ...]
-
-    def __str__(self) -> str:
-        return ".".join([str(self.column), *self.steps])
-
-
-@dataclass
-class Origin:
-    """Where a field is found."""
-
-    name: str
-    """The name that it was found by, which may tell one format from another."""
-    columns: list[Any]
-    joined: bool = False
-    """Whether several columns are read together. If not, they are rivals, of which only one may have a value."""
-
-
-@dataclass(eq=False)
-class Match:
-    """How the rows that have one set of columns are read."""
-
-    origins: dict[str, Origin]
-    """The fields that are read."""
-    given: dict[str, Any]
-    """The `columns` in force: the user's, and the presets that apply."""
-    guesses: list[str]
-    keeps_numbers: bool = False
-    unread: list[Any] = field(default_factory=list)
-    meaningful: list[Any] = field(default_factory=list)
-    """Those of the unread columns that may be refused."""
-    may_nest: bool = False
-    hidden: list[Any] = field(default_factory=list)
-    """What the Encoder must not see: ignored columns, and unread ones that bear a field's name."""
-    copies: list[tuple[str, Any]] = field(default_factory=list)
-    computed: list[tuple[str, Origin]] = field(default_factory=list)
-    changes_rows: bool = False
-
-    def advice(self, changes: dict[str, Any]) -> str:
-        """A `columns` to suggest. It repeats what is in force, since following it replaces that."""
-        return f"columns={json.dumps(self.given | changes, ensure_ascii=False, default=str)}"
-
-    def values(self, row: Row) -> list[Any]:
-        """All that is read of the row."""
-        return [_value(row, column) for origin in self.origins.values() for column in origin.columns]
 
 
 class ColumnMap:
@@ -100,8 +27,8 @@ class ColumnMap:
     ) -> None:
         self.schema, self.columns, self.optional, self.ignored = schema, columns, optional, ignored
         self.field_of = {name: own for own, others in schema.fields.items() for name in (own, *others)}
-        self._matches: dict[tuple[Any, ...], dict[str, Match]] = {}
-        self._only_matches: dict[tuple[Any, ...], Match] = {}
+        self._named_fields = {self.field_of.get(name, name) for name in columns}
+        self._matches: dict[tuple[Any, ...], list[Match]] = {}
         self._check_columns()
 
     def finds_any(self, rows: list[Row]) -> bool:
@@ -109,18 +36,14 @@ class ColumnMap:
 
     def match(self, row: Row) -> Match:
         names = tuple(row)
-        if (only := self._only_matches.get(names)) is not None:
-            return only
         if (forms := self._matches.get(names)) is None:
             forms = self._matches[names] = self._match_forms(names)
-            if len(forms) == 1:
-                [self._only_matches[names]] = forms.values()
         if len(forms) > 1:
-            for deciding, match in forms.items():
-                for column in match.origins[deciding].columns:
-                    if not is_empty(_value(row, column)):
+            for match in forms:
+                for column in match.origins[match.deciding].columns:
+                    if not is_empty(value_at(row, column)):
                         return match
-        return next(iter(forms.values()))
+        return forms[0]
 
     def apply(self, match: Match, row: Row) -> Row:
         """The row with each field under its own name, and also under the alias that it was found by."""
@@ -150,8 +73,8 @@ class ColumnMap:
             if ignored := [column for column in as_list(wanted) if folded(column) in self.ignored]:
                 raise DataError(f"{excerpt(ignored[0])} is in both columns and ignore_columns. Take it out of one.")
 
-    def _match_forms(self, names: tuple[Any, ...]) -> dict[str, Match]:
-        """A match for each form that rows with these columns may have, by the field that decides on it."""
+    def _match_forms(self, names: tuple[Any, ...]) -> list[Match]:
+        """A match for each form that rows with these columns may have."""
         visible = [name for name in names if folded(name) not in self.ignored]
         origins = self._named(self.columns, visible)
         named, presets = set(origins), dict[str, Any]()
@@ -165,7 +88,7 @@ class ColumnMap:
         def match(fields: Collection[str], deciding: str = "") -> Match:
             read = {own: origin for own, origin in origins.items() if own in fields}
             given = {own: columns for own, columns in presets.items() if own in read}
-            made = Match(read, given | dict(self.columns), list(guesses) if given else [])
+            made = Match(read, given | dict(self.columns), list(guesses) if given else [], deciding)
             for own, origin in read.items():
                 if own not in named and origin.name in self.schema.doubtful:
                     made.guesses.append(f'{excerpt(origin.columns[0])} is taken for the field "{own}"')
@@ -173,10 +96,10 @@ class ColumnMap:
             return self._completed(made, names)
 
         forms = {own: {own, *others} for own, others in self.schema.forms.items()}
-        fitting = {own: match(fields, own) for own, fields in forms.items() if own in origins and named <= fields}
+        fitting = [match(fields, own) for own, fields in forms.items() if own in origins and named <= fields]
         if not fitting and (deciding := next((own for own in forms if own in origins), None)):
             raise not_read_with(deciding, named - forms[deciding])
-        return fitting or {"": match(origins)}
+        return fitting or [match(origins)]
 
     def _named(self, columns: Columns, names: list[Any]) -> dict[str, Origin]:
         origins = {}
@@ -196,13 +119,12 @@ class ColumnMap:
         found = [_find(column, names) for column in columns_in(preset)]
         if None in found or not _columns_of(origins.values()).isdisjoint(found):
             return False
-        named = {*origins, *(self.field_of.get(name, name) for name in self.columns)}
         others = {self.field_of.get(folded(name)) for name in names if name not in found}
-        return preset.keys().isdisjoint(named | others)
+        return preset.keys().isdisjoint({*origins, *self._named_fields, *others})
 
     def _by_alias(self, names: list[Any], settled: dict[str, Origin]) -> dict[str, Origin]:
         taken = _columns_of(settled.values())
-        named = {*settled, *(self.field_of.get(name, name) for name in self.columns)}
+        named = {*settled, *self._named_fields}
         origins: dict[str, Origin] = {}
         for name in names:
             own = self.field_of.get(folded(name)) or self.field_of.get(name)
@@ -226,14 +148,14 @@ class ColumnMap:
             if self.schema.fields and not is_ignored and name not in read and not is_own_key(name):
                 match.unread.append(name)
         refusable = (*self.schema.meanings, *LIKELY_CONTEXTS) if self.schema.meanings else ()
-        match.meaningful = [name for name in match.unread if folded(name) in refusable]
-        match.meaningful = [name for name in match.meaningful if self.field_of.get(folded(name)) not in self.optional]
+        required = [name for name in match.unread if self.field_of.get(folded(name)) not in self.optional]
+        match.meaningful = [name for name in required if folded(name) in refusable]
         match.may_nest = any(folded(name) in NESTED for name in match.unread)
         match.changes_rows = bool(match.hidden or match.copies or match.computed)
         return match
 
     def _joined(self, own: str, origin: Origin, row: Row) -> Any:
-        values = [_value(row, column) for column in origin.columns]
+        values = [value_at(row, column) for column in origin.columns]
         if len(values) == 1:
             return values[0]
         if own == self.schema.label_field:
@@ -252,19 +174,13 @@ class ColumnMap:
         else:
             likeliest = min(filled, key=lambda column: list(map(folded, self.field_of)).index(folded(column)))
         others = [column for column in filled if column != likeliest]
-        remedy = f"Leave one out, as with {ignore_advice(self.ignored, others)}."
+        ignoring = ignore_advice(self.ignored, others)
+        remedy = f"Leave one out, as with {ignoring}."
         if own in self.schema.texts and all(isinstance(row[column], str) for column in filled):
             is_pair = "text_pair" in self.schema.fields and "text_pair" not in match.origins and len(rivals) == 2
             changes = {"text": rivals[0], "text_pair": rivals[1]} if is_pair else {match.origins[own].name: rivals}
-            remedy = f"Read both with {match.advice(changes)}, or l{remedy[1:]}"
+            remedy = f"Read both with {match.advice(changes)}, or leave one out, as with {ignoring}."
         raise DataError(f'both {excerpt(filled[0])} and {excerpt(filled[1])} could be the field "{own}". {remedy}')
-
-
-def not_read_with(field: str, named: Iterable[str]) -> DataError:
-    return DataError(
-        f'columns sets {listed(sorted(named))}, which is not read in rows of "{field}". '
-        "Leave it out of columns, or make one field of both with `transform`."
-    )
 
 
 def check_columns(columns: Columns) -> None:
@@ -274,37 +190,6 @@ def check_columns(columns: Columns) -> None:
             raise DataError(
                 f"columns gives {excerpt(wanted)} for {excerpt(name)}; expected a column or a list of them."
             )
-
-
-def ignore_advice(ignored: Collection[str], names: Iterable[Any]) -> str:
-    return f"ignore_columns={json.dumps([*sorted(ignored), *names], ensure_ascii=False, default=str)}"
-
-
-def as_text(value: Any, name: Any, *, lists: bool = False) -> str:
-    """A value that must be text; empty if it is missing. A number is the text that a CSV file would have given.
-
-    Args:
-        lists: Join a list of texts, with empty lines between them.
-    """
-    if isinstance(value, str):
-        return value
-    if is_missing(value):
-        return ""
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return str(value)
-    if lists and isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
-        return "\n\n".join(value)
-    raise DataError(f"{excerpt(str(name))} is {excerpt(value)}; expected text.")
-
-
-def is_own_key(name: Any) -> bool:
-    return isinstance(name, str) and name.startswith("__") and name.endswith("__")
-
-
-def listed(names: Iterable[Any]) -> str:
-    """Columns as a message lists them."""
-    shown = [excerpt(name) for name in names if not is_own_key(name)]
-    return ", ".join(shown[:_MOST_LISTED] + ["…"] * (len(shown) > _MOST_LISTED)) or "none"
 
 
 def _find(wanted: Column, names: list[Any]) -> Any:
@@ -320,17 +205,3 @@ def _find(wanted: Column, names: list[Any]) -> Any:
 
 def _columns_of(origins: Iterable[Origin]) -> set[Any]:
     return {column.column if isinstance(column, Path) else column for origin in origins for column in origin.columns}
-
-
-def _value(row: Row, column: Any) -> Any:
-    if not isinstance(column, Path):
-        return row[column]
-    value = row[column.column]
-    for step in column.steps:
-        if is_empty(value):
-            return None
-        try:
-            value = value[int(step) if isinstance(value, list) else step]
-        except (LookupError, TypeError, ValueError):
-            raise DataError(f'columns names "{column}", but there is no "{step}" in {excerpt(value)}.') from None
-    return value

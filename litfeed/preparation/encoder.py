@@ -11,8 +11,8 @@ from litfeed.errors import DataError
 from litfeed.examples import ROW, Example, Examples
 from litfeed.layouts.columns import Fields, Schema
 from litfeed.layouts.missing import is_null
-from litfeed.layouts.values import folded
-from litfeed.preparation.columns import MissingField, as_text
+from litfeed.layouts.values import as_text, folded
+from litfeed.preparation.advice import MissingField
 from litfeed.preparation.leftovers import Leftovers
 from litfeed.sources import Reading, Row
 from litfeed.store import Note

@@ -11,7 +11,8 @@ from litfeed.layouts.columns import ANSWER, CONTEXT, FLAG, GENERATION_MEANINGS, 
 from litfeed.layouts.messages import BOOKKEEPING_KEYS, ROLE_KEYS, ROLES, TRAINING_WORDS, UNREAD_CALLS
 from litfeed.layouts.missing import is_empty
 from litfeed.layouts.values import as_number, folded, is_chat, is_list_of_texts, is_prose, spelt_structure, texts_in
-from litfeed.preparation.columns import Match, Path, ignore_advice, listed
+from litfeed.preparation.advice import ignore_advice, listed
+from litfeed.preparation.match import Match, Path
 from litfeed.sources import Row
 from litfeed.store import Note
 

@@ -14,9 +14,9 @@ from litfeed.digests import digest
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import ROW, TARGETS, Examples
 from litfeed.fingerprint import fingerprint
-from litfeed.layouts.columns import Columns, columns_in
+from litfeed.layouts.columns import FILE, Columns, columns_in
 from litfeed.layouts.values import folded
-from litfeed.preparation.columns import FILE, check_columns
+from litfeed.preparation.columns import check_columns
 from litfeed.preparation.encoder import Drop, Encoder, Notes
 from litfeed.preparation.leftovers import Leftovers
 from litfeed.preparation.rows import RowReader

@@ -10,8 +10,10 @@ from litfeed.layouts.columns import NESTED, OTHER_TASKS, Columns
 from litfeed.layouts.missing import is_empty
 from litfeed.layouts.nested import key_of_rows, rows_under
 from litfeed.layouts.values import folded, is_chat
-from litfeed.preparation.columns import ColumnMap, Match, MissingColumn, MissingField, listed, not_read_with
+from litfeed.preparation.advice import MissingColumn, MissingField, listed, not_read_with
+from litfeed.preparation.columns import ColumnMap
 from litfeed.preparation.encoder import Drop, Encoder, Notes
+from litfeed.preparation.match import Match
 from litfeed.sources import Row
 from litfeed.sources.rows import Fault, as_row
 
@@ -42,12 +44,12 @@ class RowReader:
     def read(self, numbered: list[tuple[int, Row]], notes: Notes) -> tuple[list[Any], list[int]]:
         """The records, and the number of the row that each came from."""
         found = _Found()
-        self._read(numbered, self.map_for([row for _, row in numbered]), found, notes)
+        self._read(numbered, self._map_for([row for _, row in numbered]), found, notes)
         for match, rows in found.rows.items():
             self.leftovers.report_rows(self.schema, match, rows)
         return found.records, found.owners
 
-    def map_for(self, rows: list[Row]) -> ColumnMap:
+    def _map_for(self, rows: list[Row]) -> ColumnMap:
         """Where no column has a known name, the Encoder may guess."""
         if not rows or self.column_map.finds_any(rows):
             return self.column_map
@@ -117,7 +119,9 @@ def _explained(error: DataError, column_map: ColumnMap, row: Row) -> DataError |
     for name in match.unread:
         if task := OTHER_TASKS.get(folded(name)):
             return DataError(f"{found} Rows with {excerpt(name)} are for {task}.")
-    suggested = dict.fromkeys(error.fields, "<column>")
+    # A column named as "prompt" would be taken as ready-made, and would run into its answer.
+    fields = ["question" if column_map.field_of.get("question") == own == "prompt" else own for own in error.fields]
+    suggested = dict.fromkeys(fields, "<column>")
     # Only a column that plainly fits is named: advice that is followed must give the right result.
     if error.fields == ["messages"]:
         candidates = [name for name in match.unread if is_chat(row[name])]
@@ -125,5 +129,5 @@ def _explained(error: DataError, column_map: ColumnMap, row: Row) -> DataError |
         candidates = [name for name in match.unread if isinstance(row[name], str) and " " in row[name]]
     is_input = column_map.field_of.get(error.fields[0]) in ("messages", "prompt", "text", "source")
     if is_input and len(error.fields) == len(candidates) == 1:
-        suggested = {error.fields[0]: candidates[0]}
+        suggested = {fields[0]: candidates[0]}
     return DataError(f"{found} Name it with {match.advice(suggested)}, or make it with `transform`.")

@@ -65,7 +65,8 @@ class ControlTokens(PieceEncoder):
     - word: nothing.
     - answer: the tokens that close it.
     - input: those too, and all of them if it opens with one, since it is then a ready-made prompt.
-    - document: as in an input, and also those that end a line, as between the stories of one file.
+    - document: those that close it or end a line, as between the stories of one file. It may come in fragments, so the
+      caller asks `is_ready_made` of its start.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -94,13 +95,10 @@ class ControlTokens(PieceEncoder):
             marked[index] = self.mark_text(texts[index], kind)
         return marked, [index for index in holders if CUT in marked[index]]
 
-    def mark_text(self, text: str, kind: TextKind, *, opens: bool = True) -> str:
-        """Args:
-        opens: Whether this is the start of the text, and not a later fragment.
-        """
+    def mark_text(self, text: str, kind: TextKind) -> str:
         if kind == "word":
             return self._token.sub(_cut, text)
-        if kind != "answer" and opens and self.is_ready_made(text):
+        if kind == "input" and self.is_ready_made(text):
             return text
         searched_to, closes_text = 0, False
 

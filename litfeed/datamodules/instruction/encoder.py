@@ -8,7 +8,7 @@ import numpy as np
 
 from litfeed.chat import Chat, ChatOptions, ChatReader, ChatTokenizer
 from litfeed.chat.rows import QUESTION_FIELDS, answer_text, found_as, read_history, read_question, read_row
-from litfeed.datamodules.instruction.styles import Instruction, Kind, as_chat, as_text, identity, unplaced_fields
+from litfeed.datamodules.instruction.styles import Instruction, Kind, as_chat, as_prompt, identity, unplaced_fields
 from litfeed.datamodules.instruction.trimming import longest_examples, trim_inputs
 from litfeed.errors import DataError
 from litfeed.examples import CUTS, ROW, Examples
@@ -124,7 +124,7 @@ class InstructionEncoder(Encoder):
         if "completion" not in row and not self.prompts_only:
             missing.append("completion")
         if missing:
-            raise MissingField(*missing, advised={"prompt": "question"})
+            raise MissingField(*missing)
 
     def _read_chat(self, row: Row) -> Chat:
         if self.style not in (None, "chat"):
@@ -176,7 +176,7 @@ class InstructionEncoder(Encoder):
         separator = self.separator
         if separator is None:
             separator = "\n" if record.kind == "question" and self.style is None else ""
-        return as_text(record, self.styles[record.kind], separator)
+        return as_prompt(record, self.styles[record.kind], separator)
 
     def _with_tokens_marked(self, record: Instruction) -> Instruction:
         """A ready-made prompt keeps its tokens, as do those that the style and the separator write."""

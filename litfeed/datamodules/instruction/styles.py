@@ -40,7 +40,7 @@ def as_chat(record: Instruction) -> Chat:
     return Chat([*system, *record.history, question, {"role": "assistant", "content": record.answer}])
 
 
-def as_text(record: Instruction, style: str, separator: str) -> str:
+def as_prompt(record: Instruction, style: str, separator: str) -> str:
     """The prompt in any style but chat. Earlier turns come before it, each written in the same way."""
     if not record.history:
         return _turn(record.prompt, record.input, record.system, style, separator)
