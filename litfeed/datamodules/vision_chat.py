@@ -56,6 +56,9 @@ class VisionChatEncoder(Encoder):
     def reader(self) -> ChatReader:
         return self.options.reader(self.engine, self.leftovers, self.prompts_only, media=True)
 
+    def optional_fields(self) -> tuple[str, ...]:
+        return ("completion",) if self.prompts_only else ()
+
     def read(self, row: Row) -> Illustrated:
         chat = read_row(self.reader, row, needs_answer=not self.prompts_only)
         folders = [Path(self.image_root).expanduser()] if self.image_root else [Path(row[FILE]).parent, Path()]

@@ -171,3 +171,9 @@ def test_the_model_trains_and_generates_on_chats_with_and_without_images():
     trainer(max_steps=6, limit_val_batches=0).fit(model, data)
     assert trainer().validate(model, data, verbose=False)[0]["val_loss"] < before - 0.5
     assert sorted(row["row_id"] for batch in trainer().predict(model, data) for row in batch) == [0, 1, 2]
+
+
+def test_rows_to_predict_on_may_keep_their_answer_in_a_column():
+    row = {"messages": chat("<image>What?"), "images": ["red.png"]}
+    expected = examples(module(row), "predict")
+    assert examples(module(row | {"answer": "Red"}), "predict") == expected
