@@ -52,7 +52,7 @@ def peer(folder, task, path, processes):
 
     tokenizer, figures = transformers.AutoTokenizer.from_pretrained(TOKENIZER), {}
     if task.startswith("scone"):
-        import litfeed.datamodules.scone_states  # noqa: F401 - before the clock starts
+        import litfeed.datamodules.editing.scone_states  # noqa: F401 - before the clock starts
     work = partial(PEERS[task], tokenizer)
     with clock(figures):
         if task.startswith("scone"):
@@ -99,7 +99,7 @@ def map_counterfact(tokenizer, rows):
 
 def scone_steps(rows):
     """The lines up to each chosen step's state. States are written out by the same code on both sides."""
-    from litfeed.datamodules.scone_states import describe
+    from litfeed.datamodules.editing.scone_states import describe
 
     for row in rows["text"]:
         lines = row.split("\t")[1:]

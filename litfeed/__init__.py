@@ -9,14 +9,14 @@ if TYPE_CHECKING:
     from litfeed.batches import rank_slice as rank_slice
     from litfeed.datamodules import *  # noqa: F403
     from litfeed.errors import DataError as DataError
-    from litfeed.preparation import Drop as Drop
+    from litfeed.events import Drop as Drop
     from litfeed.preparation import Encoder as Encoder
     from litfeed.sources import Source as Source
 
 # Importing Lightning takes seconds, so each name is imported when it is first used.
 _HOMES = {
     "DataError": "errors",
-    "Drop": "preparation",
+    "Drop": "events",
     "Encoder": "preparation",
     "Source": "sources",
     "gather_batch": "batches",

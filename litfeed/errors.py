@@ -7,9 +7,15 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 class DataError(ValueError):
-    """Data, or a setting about it, that cannot be used. The message gives the place, the cause and the remedy."""
+    """Data, or a setting about it, that cannot be used.
 
-    def __init__(self, message: str) -> None:
+    Args:
+        message: The place, the cause and the remedy.
+        code: The kind of fault, for code that reacts to some kinds. Messages may change; codes do not.
+    """
+
+    def __init__(self, message: str, code: str = "other") -> None:
+        self.code = code
         # Messages quote users' data and end up in terminals, where an escape code would be obeyed.
         super().__init__(printable(message))
 

@@ -14,9 +14,10 @@ from litfeed.chat.rows import (
     read_prompt,
 )
 from litfeed.errors import DataError, excerpt
+from litfeed.events import Drop
 from litfeed.layouts.missing import is_empty
 from litfeed.layouts.values import is_chat
-from litfeed.preparation import Drop, MissingField
+from litfeed.preparation import MissingField
 from litfeed.preparation.leftovers import repeats
 from litfeed.sources import Row
 
@@ -26,11 +27,11 @@ SAME = "chosen and rejected are the same"
 def read_alternatives(reader: ChatReader, row: Row, answers: list[Any]) -> list[Chat]:
     """Each answer is a text, the messages that follow the row's prompt, or a conversation that holds its prompt."""
     if any(map(is_empty, answers)):
-        raise Drop("empty answer")
+        raise Drop("empty answer", "empty")
     sides = [read_answer(reader, row, answer) for answer in answers]
     prompt, sides = _with_prompt(reader, row, sides)
     if len(sides) == 2 and _through_last_answer(sides[0]) == _through_last_answer(sides[1]):
-        raise Drop(SAME)
+        raise Drop(SAME, "same_answers")
     pairs = enumerate(zip(sides[0], sides[-1], strict=False))
     start = next((index for index, (ours, theirs) in pairs if ours != theirs), min(map(len, sides)) - 1)
     if prompt and sides[0][len(prompt)]["role"] == "assistant":
@@ -38,10 +39,10 @@ def read_alternatives(reader: ChatReader, row: Row, answers: list[Any]) -> list[
     if not start or any(side[start]["role"] != "assistant" for side in sides):
         raise DataError(f"the answer would be message {start + 1}; expected a shared prompt, then the assistant.")
     if not all(any(m["content"].strip() or "tool_calls" in m for m in side[start:]) for side in sides):
-        raise Drop("empty answer")
+        raise Drop("empty answer", "empty")
     context = as_context(read_history(reader, row, sides[0][:start]) + sides[0][:start])
     if all(map(is_blank, context)):
-        raise Drop("empty prompt")
+        raise Drop("empty prompt", "empty")
     opening = reader.completed(context, row.get("tools"), row.get("system"))
     return [Chat(opening.messages + side[start:], opening.tools) for side in sides]
 

@@ -12,8 +12,8 @@ from litfeed.chat.messages import Chat
 from litfeed.chat.threads import Thread, text_of
 from litfeed.chat.tokenizer import ChatTokenizer
 from litfeed.errors import DataError, excerpt
+from litfeed.events import Drop, RowEvents
 from litfeed.examples import CUTS, ROW, TRAINED, Examples
-from litfeed.preparation import Drop, Notes
 from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.tokenization import Engine
 from litfeed.tokenization.spelling import Speller, Spelling
@@ -45,13 +45,13 @@ class SpanTokenizer:
     def speller(self) -> Speller:
         return Speller(self.engine)
 
-    def encode(self, records: Sequence[tuple[Chat, Parts]], notes: Notes) -> Examples:
+    def encode(self, records: Sequence[tuple[Chat, Parts]], events: RowEvents) -> Examples:
         located: list[_Located] = []
         for row, (chat, parts) in enumerate(records):
             try:
-                located += self._locate(row, chat, parts, notes)
+                located += self._locate(row, chat, parts, events)
             except (Drop, DataError) as error:
-                notes.reject(row, error)
+                events.reject(row, error)
         if not located:
             return Examples({})
         # A thread may become several examples, each of them a head of its text.
@@ -59,25 +59,25 @@ class SpanTokenizer:
         located = [located[number] for number in examples.numbers(ROW).tolist()]
         examples.columns[ROW] = np.array([each.row for each in located])
         spelling = self.speller(examples.ids)
-        examples.columns |= self._masks(examples.ids, spelling, located, notes)
+        examples.columns |= self._masks(examples.ids, spelling, located, events)
         uncut = examples.ids.offsets
         examples = self._as_prompts(examples) if self.prompts_only else self._with_response(examples, located)
         kept = examples.ids.lengths > 0 if self.prompts_only else examples.ragged(TRAINED).reduce(np.add) > 0
         rows = examples.numbers(ROW)
         for row in set(rows.tolist()) - set(rows[kept].tolist()):
-            notes.reject(row, Drop("empty answer"))
+            events.reject(row, Drop("empty answer", "empty"))
         if self.options.check_reencoding:
             for index, fault in self._unstable(examples.ids, uncut, spelling, located).items():
-                notes.reject(located[index].row, fault)
+                events.reject(located[index].row, fault)
                 kept &= rows != rows[index]
         for name in self.options.names:
             for row in set(rows[kept].tolist()) - set(
                 rows[examples.ragged(f"{name}_mask").reduce(np.add) > 0].tolist()
             ):
-                notes.remark(row, f'no token is in the span "{name}"')
+                events.remark(row, f'no token is in the span "{name}"')
         return examples if kept.all() else examples.take(np.flatnonzero(kept))
 
-    def _locate(self, row: int, chat: Chat, parts: Parts, notes: Notes) -> list[_Located]:
+    def _locate(self, row: int, chat: Chat, parts: Parts, events: RowEvents) -> list[_Located]:
         chats = self.chats
         if self.prompts_only:
             text = chats.prompt(chat)
@@ -97,7 +97,7 @@ class SpanTokenizer:
         if not self.options.cut_after_answer and (completed := self._completed(located[-1], chat, parts)):
             located[-1] = completed
         elif not is_whole:
-            notes.cut(row, "messages after the last answer")
+            events.cut(row, "messages after the last answer")
         return located
 
     def _completed(self, last: _Located, chat: Chat, parts: Parts) -> _Located | None:
@@ -113,7 +113,7 @@ class SpanTokenizer:
         [spans] = locate([whole], chat, parts, render)
         return last._replace(thread=[*last.thread, (whole[len(last.text) :], "")], text=whole, spans=spans)
 
-    def _masks(self, ids: Ragged, spelling: Spelling, located: list[_Located], notes: Notes) -> dict[str, Ragged]:
+    def _masks(self, ids: Ragged, spelling: Spelling, located: list[_Located], events: RowEvents) -> dict[str, Ragged]:
         """A token is in a span if they share a character."""
         names = [*self.options.names, RESPONSE]
         listed = [(at, names.index(name), *edges) for at, each in enumerate(located) for name, *edges in each.spans]
@@ -129,7 +129,7 @@ class SpanTokenizer:
         owners, kinds, starts, stops = (column[starts < stops] for column in (owners, kinds, starts, stops))
         firsts, ends = spelling.ends.searchsorted(starts, "right"), spelling.starts.searchsorted(stops)
         for owner in owners[(spelling.starts[firsts] < starts) | (spelling.ends[ends - 1] > stops)].tolist():
-            notes.remark(located[owner].row, "a span's first or last token also holds text beside it")
+            events.remark(located[owner].row, "a span's first or last token also holds text beside it")
         masks = np.zeros((len(names), len(ids.values)), bool)
         for kind, first, end in zip(kinds.tolist(), firsts.tolist(), ends.tolist(), strict=True):
             masks[kind, first:end] = True

@@ -12,8 +12,8 @@ from litfeed.chat.options import ChatOptions
 from litfeed.chat.template import Template
 from litfeed.chat.threads import Thread, Threads, text_of
 from litfeed.errors import DataError
+from litfeed.events import Drop, RowEvents
 from litfeed.examples import CUTS, ROW, TRAINED, Examples
-from litfeed.preparation import Drop, Notes
 from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.tokenization import Engine, answer_mask, extend
 
@@ -40,7 +40,7 @@ class ChatTokenizer:
         self._stops = tuple(control & {*self.plain.grammar.framing, tokenizer.eos_token})
         self._is_single = options.history == "single" or options.train_on == "all"
 
-    def encode(self, chats: Sequence[Chat], notes: Notes) -> Examples:
+    def encode(self, chats: Sequence[Chat], events: RowEvents) -> Examples:
         threads: list[Thread] = []
         rows: list[int] = []
         for index, chat in enumerate(chats):
@@ -48,18 +48,18 @@ class ChatTokenizer:
                 answers = self.answers(chat.messages)
                 made = self.threads(chat, answers)
             except (Drop, DataError) as error:
-                notes.reject(index, error)
+                events.reject(index, error)
                 continue
             threads += made
             rows += [index] * len(made)
             if chat.messages[-1]["role"] != "assistant":
-                notes.cut(index, "messages after the last answer")
+                events.cut(index, "messages after the last answer")
             if 2 * len(answers) != len(chat.messages) and self._skips_empty_answer(chat.messages):
-                notes.cut(index, "an empty answer is not trained")
+                events.cut(index, "an empty answer is not trained")
             if self._is_single and len(answers) > 1 and not self._trains_all_of(chat, answers, made[0]):
-                notes.cut(index, "one example a chat loses text that the template strips from earlier turns")
+                events.cut(index, "one example a chat loses text that the template strips from earlier turns")
             if chat.tools and not self.with_tools.grammar.shows_tools:
-                notes.remark(index, "the template does not show the model its tools")
+                events.remark(index, "the template does not show the model its tools", "hidden_by_template")
         return self.encode_threads(threads, np.array(rows, np.int64))
 
     def _skips_empty_answer(self, messages: list[Message]) -> bool:
@@ -75,11 +75,11 @@ class ChatTokenizer:
         texts = [message.get(key) for message in messages for key in ("content", "reasoning_content")]
         return all(text.strip() in trained for text in texts if isinstance(text, str))
 
-    def encode_prompts(self, chats: Sequence[Chat], notes: Notes) -> Examples:
+    def encode_prompts(self, chats: Sequence[Chat], events: RowEvents) -> Examples:
         """What a model is given to write each chat's last answer, or its next one."""
-        return self._encode_texts(chats, notes, self.prompt)
+        return self._encode_texts(chats, events, self.prompt)
 
-    def _encode_texts(self, chats: Sequence[Chat], notes: Notes, render: Callable[[Chat], str]) -> Examples:
+    def _encode_texts(self, chats: Sequence[Chat], events: RowEvents, render: Callable[[Chat], str]) -> Examples:
         """One text a chat, with no labels."""
         texts, rows = [], []
         for index, chat in enumerate(chats):
@@ -87,7 +87,7 @@ class ChatTokenizer:
                 texts.append(render(chat))
                 rows.append(index)
             except (Drop, DataError) as error:
-                notes.reject(index, error)
+                events.reject(index, error)
         return Examples({"input_ids": self.literals.encode(texts), ROW: np.array(rows, np.int64)})
 
     def answers(self, messages: list[Message]) -> list[int]:
@@ -98,17 +98,17 @@ class ChatTokenizer:
             if message["role"] == "assistant" and index and message.get("weight", 1)
         ]
         if not found:
-            raise Drop("no assistant turn to train")
+            raise Drop("no assistant turn to train", "empty")
         if self.options.train_on == "all":
             if all(map(is_blank, messages)):
-                raise Drop("empty answer")
+                raise Drop("empty answer", "empty")
             return found
         found = found[-1:] if self.options.train_on == "last" else found
         # An empty answer would teach the model to stop at once. In the middle of a chat it stays, as context.
         if not (found := [index for index in found if not is_blank(messages[index])]):
-            raise Drop("empty answer")
+            raise Drop("empty answer", "empty")
         if is_blank(messages[0]) and all(map(is_blank, messages[: found[-1]])):
-            raise Drop("empty prompt")
+            raise Drop("empty prompt", "empty")
         return found
 
     def threads(self, chat: Chat, answers: list[int]) -> list[Thread]:
@@ -119,7 +119,7 @@ class ChatTokenizer:
     def prompt(self, chat: Chat) -> str:
         threads, (messages, tools) = self._ready(chat)
         if not (messages := messages[:-1] if messages and messages[-1]["role"] == "assistant" else messages):
-            raise Drop("no prompt")
+            raise Drop("no prompt", "empty")
         return threads.prompt(messages, tools)
 
     def _ready(self, chat: Chat) -> tuple[Threads, Chat]:

@@ -12,9 +12,9 @@ import torch
 from jsonargparse import ArgumentParser, Namespace
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from litfeed.datamodules.supervised import ClassesDataModule
+from litfeed.datamodules.supervised.base import ClassesDataModule
+from litfeed.datamodules.supervised.labels.reading import class_name
 from litfeed.errors import DataError, excerpt
-from litfeed.labels.reading import class_name
 from litfeed.models.labelled import CHECKPOINT_KEY
 
 _PARAMETERS = {"label_names", "num_labels", "problem_type"}

@@ -14,9 +14,9 @@ import litfeed.models  # noqa: F401 - a short class name resolves only once its 
 from litfeed.cli.config import instantiate, make_data
 from litfeed.cli.labels import SaveLabels, excuse_parameters, has_classes, pass_labels
 from litfeed.datamodules import DataModule
+from litfeed.datamodules.supervised.views import FIRST_WORD
 from litfeed.errors import DataError
 from litfeed.sources.local import close_matches
-from litfeed.views.supervised import FIRST_WORD
 
 
 class PredictionWriter(Callback):

@@ -1,6 +1,6 @@
 """From examples to the tensors of a batch."""
 
-from litfeed.collators.base import Collator, Setting
+from litfeed.collators.base import Collator, CollatorContext
 from litfeed.collators.isolation import check_isolation
 from litfeed.collators.masked_lm import MaskedLMCollator
 from litfeed.collators.packing import PackingCollator
@@ -10,11 +10,11 @@ from litfeed.collators.truncating import TruncatingCollator
 
 __all__ = [
     "Collator",
+    "CollatorContext",
     "MaskedLMCollator",
     "PackingCollator",
     "PaddingCollator",
     "PipelineCollator",
-    "Setting",
     "TruncatingCollator",
     "check_isolation",
 ]

@@ -16,7 +16,7 @@ SEED = "_seed"
 
 
 @dataclass(frozen=True)
-class Setting:
+class CollatorContext:
     """What a collator learns from its DataModule."""
 
     tokenizer: Any
@@ -61,11 +61,11 @@ class Collator:
         """How wide each batch comes out, given the lengths in it; None if that is not known."""
         return None
 
-    def bound(self, setting: Setting) -> Self:
+    def bound(self, context: CollatorContext) -> Self:
         """A copy with whatever was left unset filled in."""
         collator = copy.copy(self)
         if collator.pad_token_id is None:
-            collator.pad_token_id = setting.pad_id
+            collator.pad_token_id = context.pad_id
         return collator
 
     def fill_value(self, name: str) -> int:

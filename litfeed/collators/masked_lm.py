@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from litfeed.collators.base import SEED, Setting
+from litfeed.collators.base import SEED, CollatorContext
 from litfeed.collators.padding import PaddingCollator
 from litfeed.errors import DataError, excerpt
 from litfeed.examples import IGNORE, Examples
 from litfeed.ragged import Array
-from litfeed.scramble import scramble
+from litfeed.splitmix import splitmix64
 
 _NEVER = np.uint64(2**64 - 1)
 
@@ -57,9 +57,9 @@ class MaskedLMCollator(PaddingCollator):
         if tokenizer is not None:
             self._learn(tokenizer)
 
-    def bound(self, setting: Setting) -> Self:
-        collator = super().bound(setting)
-        collator._learn(setting.tokenizer)
+    def bound(self, context: CollatorContext) -> Self:
+        collator = super().bound(context)
+        collator._learn(context.tokenizer)
         return collator
 
     def collate(self, examples: Examples) -> dict[str, torch.Tensor]:
@@ -73,7 +73,7 @@ class MaskedLMCollator(PaddingCollator):
         targets = examples.ragged("labels").values if "labels" in examples.per_token() else values
         # Each token's draw is a hash of its example's seed and its position, so batch mates have no say.
         places = np.arange(len(values))
-        own_draws = scramble((seeds.astype(np.int64) - starts).repeat(lengths) + places, 0)
+        own_draws = splitmix64((seeds.astype(np.int64) - starts).repeat(lengths) + places, 0)
         draws = own_draws
         if self.whole_words:
             opens = self._opens[values]

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from litfeed.collators.base import Collator, Setting, spread, tensor
+from litfeed.collators.base import Collator, CollatorContext, spread, tensor
 from litfeed.collators.padding import PaddingCollator
 from litfeed.errors import DataError, check_count
 from litfeed.examples import IGNORE, Examples
@@ -36,10 +36,10 @@ class PackingCollator(Collator):
         check_count("rows", rows)
         self.row_length, self.rows, self.pad_token_id = row_length, rows, pad_token_id
 
-    def bound(self, setting: Setting) -> Self:
-        collator = super().bound(setting)
-        if row_length := getattr(setting.sampler, "row_length", None):
-            collator.row_length, collator.rows = self.row_length or row_length, self.rows or setting.sampler.rows
+    def bound(self, context: CollatorContext) -> Self:
+        collator = super().bound(context)
+        if row_length := getattr(context.sampler, "row_length", None):
+            collator.row_length, collator.rows = self.row_length or row_length, self.rows or context.sampler.rows
         return collator
 
     def collate(self, examples: Examples) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import torch
 
-from litfeed.collators.base import Collator, Setting, spread, tensor
+from litfeed.collators.base import Collator, CollatorContext, spread, tensor
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.examples import IGNORE, Examples
 from litfeed.ragged import Array, Ragged
@@ -41,10 +41,10 @@ class PaddingCollator(Collator):
         if as_tuple:
             self.as_tuple, self.keeps_labels = True, False
 
-    def bound(self, setting: Setting) -> Self:
-        collator = super().bound(setting)
+    def bound(self, context: CollatorContext) -> Self:
+        collator = super().bound(context)
         if self.as_tuple:
-            collator.length = self.length or setting.width
+            collator.length = self.length or context.width
         return collator
 
     def collate(self, examples: Examples) -> Any:

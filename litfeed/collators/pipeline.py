@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import torch
 
-from litfeed.collators.base import Collator, Setting, spread
+from litfeed.collators.base import Collator, CollatorContext, spread
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.examples import IGNORE, Examples
 from litfeed.samplers import RandomSampler, Sampler
@@ -57,10 +57,10 @@ class PipelineCollator(Collator):
         if size > (self.height or size):
             raise DataError(f"{name} puts {size} rows in a batch, and PipelineCollator {self.height}. Set only one.")
 
-    def bound(self, setting: Setting) -> Self:
-        collator = super().bound(setting)
-        collator.height = self.height or setting.sampler.batch_size
-        collator.max_length = self.max_length or setting.width
+    def bound(self, context: CollatorContext) -> Self:
+        collator = super().bound(context)
+        collator.height = self.height or context.sampler.batch_size
+        collator.max_length = self.max_length or context.width
         return collator
 
     def collate(self, examples: Examples) -> PipelineBatch:

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from litfeed.collators.base import Collator, Setting
+from litfeed.collators.base import Collator, CollatorContext
 from litfeed.errors import DataError
 
 
@@ -18,7 +18,7 @@ class WrappingCollator(Collator):
         self.inner = inner
         self.packs, self.keeps_labels, self.seeded = inner.packs, inner.keeps_labels, inner.seeded
 
-    def bound(self, setting: Setting) -> Self:
-        collator = super().bound(setting)
-        collator.inner = self.inner.bound(setting)
+    def bound(self, context: CollatorContext) -> Self:
+        collator = super().bound(context)
+        collator.inner = self.inner.bound(context)
         return collator

@@ -12,11 +12,12 @@ from litfeed.chat.spans import SpanOptions, SpanTokenizer
 from litfeed.datamodules.base import DataModule
 from litfeed.datamodules.base.summary import describe_growth
 from litfeed.errors import DataError, excerpt
+from litfeed.events import RowEvents
 from litfeed.examples import Examples
 from litfeed.layouts.columns import CHAT
-from litfeed.preparation import Encoder, Notes, resolve
+from litfeed.preparation import Encoder, resolve
 from litfeed.sources import Row
-from litfeed.views import Split
+from litfeed.splits import Split
 
 
 @dataclass
@@ -42,8 +43,8 @@ class ChatEncoder(Encoder):
             raise DataError("the transform marks spans that were not announced. Give their names in spans=[...].")
         return read_row(self.reader, row, needs_answer=not self.prompts_only)
 
-    def encode(self, records: list[Any], notes: Notes) -> Examples:
-        return (self.chats.encode_prompts if self.prompts_only else self.chats.encode)(records, notes)
+    def encode(self, records: list[Any], events: RowEvents) -> Examples:
+        return (self.chats.encode_prompts if self.prompts_only else self.chats.encode)(records, events)
 
 
 @dataclass
@@ -72,8 +73,8 @@ class SpanEncoder(ChatEncoder):
     def key(self, record: Any) -> bytes:
         return super().key(record[0])
 
-    def encode(self, records: list[Any], notes: Notes) -> Examples:
-        return self.span_tokenizer.encode(records, notes)
+    def encode(self, records: list[Any], events: RowEvents) -> Examples:
+        return self.span_tokenizer.encode(records, events)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -19,7 +19,7 @@ from litfeed.inspection.rows import Twins, account, count_fate, row_ids, used_ro
 from litfeed.inspection.scan import Scan, widths_of
 from litfeed.inspection.training import Run, plan
 from litfeed.inspection.vocabulary import Vocabulary
-from litfeed.views import Split, View
+from litfeed.splits import Split, View
 
 
 def inspect(

@@ -12,8 +12,8 @@ from litfeed.inspection.rows import Twins, places, stored_rows
 from litfeed.inspection.scan import Scan, widths_of
 from litfeed.inspection.wording import counted, percent
 from litfeed.ragged import Array
+from litfeed.splits import Split, View
 from litfeed.store import Store
-from litfeed.views import Split, View
 
 _MOST_UNKNOWN = 0.005
 _MOST_REPEATS = 4

@@ -13,7 +13,7 @@ from litfeed.inspection.opening import UNLIMITED, attempt, forgiving_overflow, r
 from litfeed.inspection.scan import Scan, widths_of
 from litfeed.inspection.vocabulary import Vocabulary, streams
 from litfeed.ragged import Array
-from litfeed.views import Split, View
+from litfeed.splits import Split, View
 
 _MOST_BINS = 14
 _MOST_LIMITS = 8
@@ -75,7 +75,7 @@ def _limits_while_encoding(data: DataModule) -> bool:
 
 def _encoded_whole(data: DataModule, split: Split, max_length: int | None) -> Split:
     """What the limit cut off is not in the cache, so if it cut anything the source is encoded again without it."""
-    causes = (note.cause for view in split.views for note in view.store.manifest.notes if note.fate in _LIMITED)
+    causes = (note.cause for view in split.views for note in view.store.manifest.events if note.status in _LIMITED)
     if not any(re.search(rf"\b{max_length}\b", cause) for cause in causes):
         return split
     whole = attempt(data, {"max_length": UNLIMITED, "rebuild": False})
@@ -94,7 +94,7 @@ def _reckon(data: DataModule, whole: Split, widths: Array, limit: int) -> Limit:
 def _try(data: DataModule, whole: Split, limit: int) -> Limit:
     limited = _under(data, whole, limit)
     dropped, cut = (
-        sum(len(rows) for view in limited.views for note, rows in view.notes.items() if note.fate == fate)
+        sum(len(rows) for view in limited.views for note, rows in view.events.items() if note.status == fate)
         for fate in ("dropped", "cut")
     )
     return Limit(limit, dropped, cut, 1 - int(limited.targets.sum()) / max(int(whole.targets.sum()), 1))

@@ -6,7 +6,7 @@ from typing import Any
 
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError
-from litfeed.views import Split
+from litfeed.splits import Split
 
 UNLIMITED = 2**31 - 1
 

@@ -7,9 +7,10 @@ from itertools import islice
 import litfeed.datamodules
 from litfeed.datamodules import DataModule, TextDataModule
 from litfeed.errors import DataError, excerpt
+from litfeed.events import RowEvents
 from litfeed.layouts.columns import NESTED
 from litfeed.layouts.nested import key_of_rows, rows_under
-from litfeed.preparation import FILE, Entry, Notes, Recipe
+from litfeed.preparation import FILE, ChunkEncoder, Entry
 from litfeed.sources import Row
 
 # A task → the fields that a source must have for it: one of each group. Of tasks that fit equally well, the earlier is
@@ -72,7 +73,7 @@ def _first_rows(task: type[DataModule], data: DataModule) -> tuple[Entry, list[R
     return entry, [inner for row in rows for inner in _unnested(recipe, row)][:_ROWS_TRIED]
 
 
-def _unnested(recipe: Recipe, row: Row) -> list[Row]:
+def _unnested(recipe: ChunkEncoder, row: Row) -> list[Row]:
     names, ignored = recipe.reading.names, recipe.reading.ignored
     key = key_of_rows(row, names, ignored, NESTED)
     return (
@@ -80,14 +81,14 @@ def _unnested(recipe: Recipe, row: Row) -> list[Row]:
     )
 
 
-def _transformed(recipe: Recipe, row: Row) -> list[Row]:
+def _transformed(recipe: ChunkEncoder, row: Row) -> list[Row]:
     with contextlib.suppress(Exception):  # the audit reports it, with its place
         made = recipe.transform(row) if recipe.transform else row
         return [dict(each) for each in ([made] if isinstance(made, Mapping) else made)]
     return []
 
 
-def _fields_found(recipe: Recipe, rows: list[Row]) -> set[str]:
+def _fields_found(recipe: ChunkEncoder, rows: list[Row]) -> set[str]:
     column_map = recipe.reader.column_map
     found = {column_map.field_of[name] for name in recipe.columns}
     for row in rows:
@@ -96,6 +97,6 @@ def _fields_found(recipe: Recipe, rows: list[Row]) -> set[str]:
     return found
 
 
-def _count_readable(recipe: Recipe, rows: list[Row], file: str) -> int:
-    recipe.reader.read([(number, row | {FILE: file}) for number, row in enumerate(rows)], notes := Notes())
-    return len(rows) - len({number for number, note in notes if note.fate == "bad"})
+def _count_readable(recipe: ChunkEncoder, rows: list[Row], file: str) -> int:
+    recipe.reader.read([(number, row | {FILE: file}) for number, row in enumerate(rows)], notes := RowEvents())
+    return len(rows) - len({number for number, note in notes if note.status == "bad"})

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from litfeed.datamodules.calibration.views import SOURCE_ROW
+from litfeed.events import ROW_STATUSES, RowEvent
 from litfeed.examples import CONTINUES
 from litfeed.inspection.facts import Cause, Input, Place
 from litfeed.ragged import Array
-from litfeed.store import Note, Store
-from litfeed.store.layout import ROW_FATES
-from litfeed.views import Split, View, WindowView
-from litfeed.views.calibration import SOURCE_ROW
+from litfeed.splits import Split, View, WindowView
+from litfeed.store import Store
 
 _MOST_PLACES = 1000
 
@@ -45,11 +45,11 @@ def views_by_store(splits: Iterable[Split]) -> dict[Store, dict[str, View]]:
     return found
 
 
-def noted_rows(store: Store, views: Iterable[View]) -> dict[Note, Array]:
+def noted_rows(store: Store, views: Iterable[View]) -> dict[RowEvent, Array]:
     """What the encoder and the length limit did, together."""
     noted = store.noted_rows()
     for view in views:
-        noted |= {note: np.union1d(noted.get(note, rows), rows) for note, rows in view.notes.items()}
+        noted |= {note: np.union1d(noted.get(note, rows), rows) for note, rows in view.events.items()}
     return noted
 
 
@@ -60,24 +60,26 @@ def used_rows(view: View) -> Array:
 
 def count_fate(view: View, fate: str) -> int:
     """How many of the view's own rows met it."""
-    noted = [rows for note, rows in noted_rows(view.store, [view]).items() if note.fate == fate]
+    noted = [rows for note, rows in noted_rows(view.store, [view]).items() if note.status == fate]
     return int(np.isin(view.selection.rows, np.concatenate(noted)).sum()) if noted else 0
 
 
 def account(store: Store, views: Mapping[str, View]) -> Input:
     noted = noted_rows(store, views.values())
-    fates = {fate: np.zeros(store.row_count, bool) for fate in (*ROW_FATES, "used")}
+    fates = {fate: np.zeros(store.row_count, bool) for fate in (*ROW_STATUSES, "used")}
     for note, rows in noted.items():
-        fates[note.fate][rows] = True
+        fates[note.status][rows] = True
     for view in views.values():
         fates["used"][used_rows(view)] = True
-    causes = [Cause(note.fate, note.cause, len(rows), places(store, rows)) for note, rows in noted.items() if len(rows)]
+    causes = [
+        Cause(note.status, note.cause, len(rows), places(store, rows)) for note, rows in noted.items() if len(rows)
+    ]
     parts = store.manifest.parts
     return Input(
         name=parts[0].name if len(parts) == 1 else store.manifest.source,
         read=store.row_count,
         **{fate: int(fates[fate].sum()) for fate in ("used", "bad", "dropped", "cut")},
-        causes=sorted(causes, key=lambda cause: (ROW_FATES.index(cause.fate), -cause.rows)),
+        causes=sorted(causes, key=lambda cause: (ROW_STATUSES.index(cause.fate), -cause.rows)),
     )
 
 

@@ -11,9 +11,9 @@ from litfeed.inspection.facts import Sample, Span
 from litfeed.inspection.rows import noted_rows, places, stored_rows
 from litfeed.inspection.vocabulary import Vocabulary, labels_of, streams
 from litfeed.ragged import Array, Ragged
+from litfeed.splits import Split, View, WindowView
+from litfeed.splits.view import with_labels
 from litfeed.store import Store
-from litfeed.views import Split, View, WindowView
-from litfeed.views.view import with_labels
 
 _CONTEXT = 6
 _LONGEST_SPAN = 400
@@ -36,7 +36,7 @@ def typical(split: Split, count: int, vocabulary: Vocabulary) -> Iterator[Sample
 def of_row(store: Store, views: Mapping[str, View], row: int, vocabulary: Vocabulary) -> list[Sample]:
     """The row's examples as they are served. One that is not served, or only within windows, is shown as stored."""
     noted = noted_rows(store, views.values())
-    notes = [f"{note.fate}: {note.cause}" for note, rows in noted.items() if row in rows]
+    notes = [f"{note.status}: {note.cause}" for note, rows in noted.items() if row in rows]
     name, view = next(((name, view) for name, view in views.items() if row in view.selection.rows), (None, None))
     windows = isinstance(view, WindowView)
     if view is not None and not windows and len(served := np.flatnonzero(stored_rows(view) == row)):

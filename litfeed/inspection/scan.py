@@ -8,7 +8,7 @@ import numpy as np
 from litfeed.examples import IGNORE, Examples
 from litfeed.inspection.vocabulary import Vocabulary, labels_of, streams
 from litfeed.ragged import Array, Ragged
-from litfeed.views import View
+from litfeed.splits import View
 
 _TOKENS_AT_ONCE = 1 << 18
 

@@ -13,7 +13,7 @@ from litfeed.errors import DataError, check_count, excerpt
 from litfeed.inspection.facts import Batching, Training
 from litfeed.inspection.opening import reviewed
 from litfeed.loading import BatchMaker, Schedule
-from litfeed.loading.batches import Order
+from litfeed.loading.batches import BatchRequest
 from litfeed.ragged import Array
 from litfeed.samplers import BucketSampler, PackingSampler, RandomSampler, Sampler, TokenBudgetSampler
 
@@ -49,7 +49,9 @@ def plan(data: DataModule, run: Run, widths: Array) -> Training:
     """`widths` holds the real lengths of the training examples, as [column, example]."""
     schedule, maker = _schedule(data, run)
     slots, tokens, epoch = _slots(schedule, maker.collator, widths), widths.sum(axis=0), schedule.epoch(0)
-    batch = maker[Order(epoch.batch(*divmod(_largest(schedule, slots), schedule.world_size)), (0, 0), False, None)]
+    batch = maker[
+        BatchRequest(epoch.batch(*divmod(_largest(schedule, slots), schedule.world_size)), (0, 0), False, None)
+    ]
     samplers = [_batching(schedule, slots, run, tokens)]
     unset = {"max_tokens": None, "batch_size": None} | ({"collator": None} if maker.collator.packs else {})
     for sampler in _others(schedule, len(epoch.members) / slots.size):

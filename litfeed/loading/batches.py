@@ -9,11 +9,11 @@ from litfeed.collators import Collator
 from litfeed.collators.base import SEED
 from litfeed.examples import IGNORE
 from litfeed.ragged import Array
-from litfeed.scramble import scramble
-from litfeed.views import Split
+from litfeed.splitmix import splitmix64
+from litfeed.splits import Split
 
 
-class Order(NamedTuple):
+class BatchRequest(NamedTuple):
     """What a worker is told about a batch."""
 
     indices: Array
@@ -28,7 +28,7 @@ class BatchMaker:
     split: Split
     collator: Collator
 
-    def __getitem__(self, order: Order) -> Any:
+    def __getitem__(self, order: BatchRequest) -> Any:
         is_filler = not len(order.indices)
         indices = self.split.lengths.argmin(0, keepdims=True) if is_filler else order.indices
         examples = self.split.take(indices)
@@ -37,7 +37,7 @@ class BatchMaker:
             columns["row_id"] = np.array([-1]) if is_filler else self.split.rows[indices]
             columns["source_id"] = self.split.source_ids(indices)
         if self.collator.seeded:
-            columns[SEED] = scramble(indices, *order.seed)
+            columns[SEED] = splitmix64(indices, *order.seed)
         if order.items is None:
             return self.collator.collate(examples)
         if is_filler:  # with no labels it adds nothing to the sum, and `items` keeps the divisor above zero

@@ -9,16 +9,16 @@ import torch
 from torch.utils.data import DataLoader
 
 from litfeed.errors import DataError
-from litfeed.loading.batches import BatchMaker, Order
+from litfeed.loading.batches import BatchMaker, BatchRequest
 from litfeed.loading.schedule import Epoch, Schedule
 
 
 class _Orders:
     """Hands persistent workers a new epoch's orders."""
 
-    pending: Iterator[Order] = iter(())
+    pending: Iterator[BatchRequest] = iter(())
 
-    def __iter__(self) -> Iterator[Order]:
+    def __iter__(self) -> Iterator[BatchRequest]:
         yield from self.pending
 
 
@@ -131,7 +131,7 @@ class Loader:
             generator=torch.Generator().manual_seed(self.schedule.seed),  # leaves the model's random numbers alone
         )
 
-    def _orders(self, number: int, start: int, stop: int, counted_from: int | None) -> Iterator[Order]:
+    def _orders(self, number: int, start: int, stop: int, counted_from: int | None) -> Iterator[BatchRequest]:
         rank, schedule = self._placed
         epoch = schedule.epoch(number)
         items = self._items(epoch, epoch.first_step if counted_from is None else counted_from, stop)
@@ -139,7 +139,7 @@ class Loader:
         row_ids = self.row_ids or (has_fillers and items is None)  # or else nothing would tell them from real rows
         seed = (schedule.seed, number if schedule.varies else 0)
         for step in range(start, stop):
-            yield Order(
+            yield BatchRequest(
                 epoch.batch(step, rank), seed, row_ids, None if items is None else items[step - epoch.first_step]
             )
 

@@ -11,7 +11,7 @@ import numpy as np
 from litfeed.errors import DataError
 from litfeed.ragged import Array
 from litfeed.samplers import Plan, Sampler
-from litfeed.views import Mixture, Split
+from litfeed.splits import Mixture, Split
 
 STATE_FORMAT = 1
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import transformers
 
-from litfeed.datamodules.supervised import ClassesDataModule
+from litfeed.datamodules.supervised.base import ClassesDataModule
+from litfeed.datamodules.supervised.labels.reading import class_name
 from litfeed.errors import DataError, excerpt
-from litfeed.labels.reading import class_name
 from litfeed.models.base import Model
 
 CHECKPOINT_KEY = "litfeed_labels"

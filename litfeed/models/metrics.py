@@ -7,7 +7,7 @@ from torchmetrics import Metric
 from torchmetrics.functional import spearman_corrcoef
 from torchmetrics.utilities import dim_zero_cat
 
-from litfeed.labels.vocabulary import split_tag
+from litfeed.datamodules.supervised.labels.vocabulary import split_tag
 
 
 class TokenLoss(Metric):

@@ -8,12 +8,12 @@ import transformers
 from torchmetrics import MeanMetric, Metric
 
 from litfeed.datamodules import DataModule
+from litfeed.datamodules.supervised.labels.vocabulary import split_tag
+from litfeed.datamodules.supervised.views import FIRST_WORD, WORD_STARTS
 from litfeed.examples import IGNORE
-from litfeed.labels.vocabulary import split_tag
 from litfeed.models.base import Batch
 from litfeed.models.labelled import LabelledModel
 from litfeed.models.metrics import EntityF1
-from litfeed.views.supervised import FIRST_WORD, WORD_STARTS
 
 
 class TokenClassifier(LabelledModel):

@@ -2,8 +2,9 @@
 
 from litfeed.layouts.columns import FILE
 from litfeed.preparation.advice import MissingField
-from litfeed.preparation.encoder import Drop, Encoder, Notes, text_field
+from litfeed.preparation.chunk_encoder import ChunkEncoder
+from litfeed.preparation.encoder import Encoder, text_field
 from litfeed.preparation.entry import Entry
-from litfeed.preparation.recipe import Recipe, resolve
+from litfeed.preparation.transform import resolve
 
-__all__ = ["FILE", "Drop", "Encoder", "Entry", "MissingField", "Notes", "Recipe", "resolve", "text_field"]
+__all__ = ["FILE", "ChunkEncoder", "Encoder", "Entry", "MissingField", "resolve", "text_field"]

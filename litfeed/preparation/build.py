@@ -11,7 +11,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from litfeed.errors import DataError
-from litfeed.preparation.recipe import Recipe
+from litfeed.preparation.chunk_encoder import ChunkEncoder
 from litfeed.preparation.workers import Result, Task
 from litfeed.sources import Part
 from litfeed.sources.part import CHUNK_BYTES
@@ -19,7 +19,7 @@ from litfeed.store import FORMAT, Cache, Shard, Store, Writer
 from litfeed.store.layout import Manifest, PartRecord
 from litfeed.store.reader import read_manifest
 
-Run = Callable[[Recipe, Iterable[Task], int | None], Iterator[Result]]
+Run = Callable[[ChunkEncoder, Iterable[Task], int | None], Iterator[Result]]
 
 
 def bad_row(place: str, cause: str, allowed: int) -> DataError:
@@ -47,7 +47,7 @@ class Build:
         self.records = self.writer.manifest.parts
         self.bad_rows = self.writer.count_bad_rows()
 
-    def finish(self, recipe: Recipe, run: Run, max_bad_rows: int, reuse: bool) -> None:
+    def finish(self, recipe: ChunkEncoder, run: Run, max_bad_rows: int, reuse: bool) -> None:
         self.max_bad_rows = max_bad_rows
         begun = max((index for index, record in enumerate(self.records) if record.chunks), default=0)
         donors = self._find_donors() if reuse else {}
@@ -61,7 +61,7 @@ class Build:
         self._check_unchanged(self.parts)
         self.writer.commit(now=True)
 
-    def _encode(self, recipe: Recipe, run: Run, indices: list[int]) -> None:
+    def _encode(self, recipe: ChunkEncoder, run: Run, indices: list[int]) -> None:
         sizes = [self.parts[index].size for index in indices]
         size = None if None in sizes else sum(filter(None, sizes))
         recipe.engine.expect(size or 0)
@@ -79,7 +79,7 @@ class Build:
                 self.writer.commit()
                 bar.update(sum(weight for _, weight in chunks))
 
-    def _tasks(self, recipe: Recipe, indices: list[int], owners: deque[list[tuple[int, int]]]) -> Iterator[Task]:
+    def _tasks(self, recipe: ChunkEncoder, indices: list[int], owners: deque[list[tuple[int, int]]]) -> Iterator[Task]:
         """Chunks not yet written, small ones gathered. `owners` gets each one's part and size."""
         task: Task = []
         owned: list[tuple[int, int]] = []
@@ -105,10 +105,10 @@ class Build:
         self.writer.commit()
 
     def _append(self, shard: Shard) -> None:
-        for row, note in shard.notes:
-            self.bad_rows += note.fate == "bad"
-            if note.fate == "bad" and self.bad_rows > self.max_bad_rows:
-                raise bad_row(shard.place(row), note.cause, self.max_bad_rows)
+        for row, event in shard.events:
+            self.bad_rows += event.status == "bad"
+            if event.status == "bad" and self.bad_rows > self.max_bad_rows:
+                raise bad_row(shard.place(row), event.cause, self.max_bad_rows)
         self.writer.append(shard)
 
     def _check_unchanged(self, parts: Iterable[Part]) -> None:

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any, cast
 
 from litfeed.errors import DataError
-from litfeed.preparation.recipe import Recipe
+from litfeed.preparation.chunk_encoder import ChunkEncoder
 from litfeed.preparation.workers import Result, Task, in_order
 from litfeed.tokenization import EngineMismatch
 
-_recipes: dict[Any, Recipe] = {}
+_recipes: dict[Any, ChunkEncoder] = {}
 
 
-def run_on_ray(recipe: Recipe, tasks: Iterable[Task], size: int | None, address: str) -> Iterator[Result]:
+def run_on_ray(recipe: ChunkEncoder, tasks: Iterable[Task], size: int | None, address: str) -> Iterator[Result]:
     """Ray runs a dead worker's chunks again by itself."""
     try:
         import ray

@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 import msgspec
 
 from litfeed.errors import DataError
+from litfeed.events import Drop, RowEvents
 from litfeed.examples import ROW, Example, Examples
 from litfeed.layouts.columns import Fields, Schema
 from litfeed.layouts.missing import is_null
 from litfeed.layouts.values import as_text, folded
 from litfeed.preparation.advice import MissingField
 from litfeed.preparation.leftovers import Leftovers
-from litfeed.sources import Reading, Row
-from litfeed.store import Note
+from litfeed.sources import ReadOptions, Row
 from litfeed.tokenization import Engine
 from litfeed.tokenization.literals import ControlTokens
 
@@ -30,23 +30,6 @@ def pack(record: Any) -> bytes:
         return _PACKER.encode(record)
     except (OverflowError, TypeError):  # a number beyond 64 bits, or a key that is not text
         return repr(record).encode()
-
-
-class Drop(Exception):
-    """Raised for a row that is sound but gives no example. The message is the cause that it is counted under."""
-
-
-class Notes(list[tuple[int, Note]]):
-    """What happened to the records of a chunk, each named by its position."""
-
-    def reject(self, index: int, error: Drop | DataError) -> None:
-        self.append((index, Note("dropped" if isinstance(error, Drop) else "bad", str(error))))
-
-    def cut(self, index: int, cause: str) -> None:
-        self.append((index, Note("cut", cause)))
-
-    def remark(self, index: int, cause: str) -> None:
-        self.append((index, Note("kept", cause)))
 
 
 class Encoder:
@@ -93,8 +76,8 @@ class Encoder:
         """The fields that a row may lack although `columns` names them, as a row to predict on lacks its answer."""
         return ()
 
-    def reading(self) -> Reading:
-        return Reading(names=tuple(map(folded, self.declared_schema().names)))
+    def reading(self) -> ReadOptions:
+        return ReadOptions(names=tuple(map(folded, self.declared_schema().names)))
 
     def guess_columns(self, rows: list[Row]) -> dict[str, Any]:
         """Field → column, for a chunk of rows in which no field was found by name."""
@@ -113,7 +96,7 @@ class Encoder:
         """A record's examples: dicts of numbers and lists of numbers, such as `input_ids` and `labels`."""
         raise NotImplementedError(f"{type(self).__name__} must define encode_row or encode.")
 
-    def encode(self, records: list[Any], notes: Notes) -> Examples:
+    def encode(self, records: list[Any], events: RowEvents) -> Examples:
         """The examples of a chunk, with the position of each one's record in the column `ROW`."""
         examples = []
         for index, record in enumerate(records):
@@ -122,7 +105,7 @@ class Encoder:
                 made = [made] if isinstance(made, Mapping) else list(made or ())
                 examples += [{**example, ROW: index} for example in made]
             except (Drop, DataError) as error:
-                notes.reject(index, error)
+                events.reject(index, error)
         return Examples.from_dicts(examples)
 
 

@@ -8,14 +8,16 @@ import numpy as np
 from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.preparation.build import Build, Run, bad_row
-from litfeed.preparation.recipe import Recipe
+from litfeed.preparation.chunk_encoder import ChunkEncoder
 from litfeed.sources import Part
 from litfeed.store import Cache, Store
 from litfeed.tokenization import EngineMismatch
 
 
 class Entry:
-    def __init__(self, cache: Cache, recipe: Recipe, label: str, parts: Sequence[Part], max_bad_rows: int) -> None:
+    def __init__(
+        self, cache: Cache, recipe: ChunkEncoder, label: str, parts: Sequence[Part], max_bad_rows: int
+    ) -> None:
         self.cache, self.recipe, self.label, self.parts, self.max_bad_rows = cache, recipe, label, parts, max_bad_rows
         self.digests = [digest(part.digest, part.name) if recipe.encoder.reads_path else part.digest for part in parts]
         self.content = digest(self.digests)
@@ -26,10 +28,10 @@ class Entry:
         if (store := self.cache.open(self.key)) is None:
             return None
         store.rename([part.name for part in self.parts])
-        bad = {note: rows for note, rows in store.noted_rows().items() if note.fate == "bad"}
+        bad = {event: rows for event, rows in store.noted_rows().items() if event.status == "bad"}
         if sum(map(len, bad.values())) > self.max_bad_rows:
             row = int(np.sort(np.concatenate(list(bad.values())))[self.max_bad_rows])
-            cause = next(note.cause for note, rows in bad.items() if row in rows)
+            cause = next(event.cause for event, rows in bad.items() if row in rows)
             raise bad_row(store.place(row), cause, self.max_bad_rows)
         return store
 

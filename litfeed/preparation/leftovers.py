@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from litfeed.errors import DataError, excerpt
+from litfeed.events import RowEvent
 from litfeed.layouts.columns import ANSWER, CONTEXT, FLAG, GENERATION_MEANINGS, LIKELY_CONTEXTS, MEDIA, Schema
 from litfeed.layouts.messages import BOOKKEEPING_KEYS, ROLE_KEYS, ROLES, TRAINING_WORDS, UNREAD_CALLS
 from litfeed.layouts.missing import is_empty
@@ -14,7 +15,6 @@ from litfeed.layouts.values import as_number, folded, is_chat, is_list_of_texts,
 from litfeed.preparation.advice import ignore_advice, listed
 from litfeed.preparation.match import Match, Path
 from litfeed.sources import Row
-from litfeed.store import Note
 
 # Telling prose takes far longer than reading a row, so of each column a chunk has only this many values looked at.
 _VALUES_JUDGED = 16
@@ -29,26 +29,26 @@ class Leftovers:
 
     def __init__(self, ignored: Iterable[Any] = ()) -> None:
         self.ignored = frozenset(map(folded, ignored))
-        self._notes: set[Note] = set()
+        self._notes: set[RowEvent] = set()
         self._judged: Counter[str] = Counter()
 
-    def take(self) -> list[Note]:
+    def take(self) -> list[RowEvent]:
         """What has been gathered since the last call."""
-        notes = sorted(self._notes)
+        events = sorted(self._notes)
         self._notes.clear()
         self._judged.clear()
-        return notes
+        return events
 
     def guess(self, what: str) -> None:
-        self._notes.add(Note("guess", what))
+        self._notes.add(RowEvent("guess", "guess", what))
 
     def unread(self, what: str, value: Any, read: Any = ()) -> None:
         """Name something as unread, and as prose if it holds some that is not also in `read`."""
-        self._notes.add(Note("unread", what))
+        self._notes.add(RowEvent("unread", "unread", what))
         if self._judged[what] < _VALUES_JUDGED and not is_empty(value):
             self._judged[what] += 1
             if _adds_prose(value, read):
-                self._notes.add(Note("unread prose", what))
+                self._notes.add(RowEvent("unread prose", "unread", what))
 
     def message_keys(self, keys: Mapping[str, Any], content: Any) -> None:
         """Refuse the unknown keys of a message that could change what is trained, and name the others."""

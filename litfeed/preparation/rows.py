@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from litfeed.errors import DataError, excerpt
+from litfeed.events import Drop, RowEvents
 from litfeed.layouts.columns import NESTED, OTHER_TASKS, Columns
 from litfeed.layouts.missing import is_empty
 from litfeed.layouts.nested import key_of_rows, rows_under
 from litfeed.layouts.values import folded, is_chat
 from litfeed.preparation.advice import MissingColumn, MissingField, listed, not_read_with
 from litfeed.preparation.columns import ColumnMap
-from litfeed.preparation.encoder import Drop, Encoder, Notes
+from litfeed.preparation.encoder import Encoder
 from litfeed.preparation.match import Match
 from litfeed.sources import Row
 from litfeed.sources.rows import Fault, as_row
@@ -41,10 +42,10 @@ class RowReader:
         self.schema = encoder.declared_schema()
         self.column_map = self._map(columns)
 
-    def read(self, numbered: list[tuple[int, Row]], notes: Notes) -> tuple[list[Any], list[int]]:
+    def read(self, numbered: list[tuple[int, Row]], events: RowEvents) -> tuple[list[Any], list[int]]:
         """The records, and the number of the row that each came from."""
         found = _Found()
-        self._read(numbered, self._map_for([row for _, row in numbered]), found, notes)
+        self._read(numbered, self._map_for([row for _, row in numbered]), found, events)
         for match, rows in found.rows.items():
             self.leftovers.report_rows(self.schema, match, rows)
         return found.records, found.owners
@@ -63,13 +64,13 @@ class RowReader:
     def _map(self, columns: Columns) -> ColumnMap:
         return ColumnMap(self.schema, columns, self.encoder.optional_fields(), self.leftovers.ignored)
 
-    def _read(self, numbered: Numbered, column_map: ColumnMap, found: _Found, notes: Notes) -> None:
+    def _read(self, numbered: Numbered, column_map: ColumnMap, found: _Found, events: RowEvents) -> None:
         for number, row in numbered:
             try:
                 if (key := self._read_row(number, row, column_map, found)) is not None:
-                    self._read([(number, inner) for inner in self._rows_under(row, key)], column_map, found, notes)
+                    self._read([(number, inner) for inner in self._rows_under(row, key)], column_map, found, events)
             except (Drop, DataError) as error:
-                notes.reject(number, error)
+                events.reject(number, error)
 
     def _read_row(self, number: int, row: Row, column_map: ColumnMap, found: _Found) -> Any:
         """Add the row's record to `found`; or, if it only holds other rows, return the key that they are under."""
@@ -113,7 +114,7 @@ def _explained(error: DataError, column_map: ColumnMap, row: Row) -> DataError |
         if (own := column_map.field_of.get(folded(name), "")) in column_map.schema.forms:
             # The row would be of that form, were the column not empty or ruled out by `columns`.
             if is_empty(row[name]):
-                return Drop(f"empty {own}")
+                return Drop(f"empty {own}", "empty")
             if unfit := {*column_map.columns} & {*column_map.schema.fields} - {*column_map.schema.forms[own], own}:
                 return not_read_with(own, unfit)
     for name in match.unread:

@@ -14,7 +14,7 @@ from itertools import chain
 from typing import Any
 
 from litfeed.errors import DataError
-from litfeed.preparation.recipe import Recipe
+from litfeed.preparation.chunk_encoder import ChunkEncoder
 from litfeed.sources import Chunk
 from litfeed.store import Shard
 
@@ -25,7 +25,7 @@ Result = tuple[Shard, list[int]]
 _WORTH_FORKING_SECONDS = 0.5
 _MOST_WORKERS = 32
 
-_recipe: Recipe
+_recipe: ChunkEncoder
 
 
 def in_order(submit: Callable[[Task], Future[Result]], tasks: Iterable[Task], ahead: int) -> Iterator[Result]:
@@ -38,7 +38,7 @@ def in_order(submit: Callable[[Task], Future[Result]], tasks: Iterable[Task], ah
         yield pending.popleft().result()
 
 
-def run_locally(recipe: Recipe, tasks: Iterable[Task], size: int | None, workers: int | None) -> Iterator[Result]:
+def run_locally(recipe: ChunkEncoder, tasks: Iterable[Task], size: int | None, workers: int | None) -> Iterator[Result]:
     """Start in this process, and fork once the pace shows that `size` bytes will take a while."""
     workers = min(_count_cores(), _MOST_WORKERS) if workers is None else workers
     # Only a fork hands over a lambda or a loaded engine, and only on Linux is it safe.
@@ -58,7 +58,7 @@ def run_locally(recipe: Recipe, tasks: Iterable[Task], size: int | None, workers
         yield result
 
 
-def _run_forked(recipe: Recipe, tasks: Iterable[Task], workers: int) -> Iterator[Result]:
+def _run_forked(recipe: ChunkEncoder, tasks: Iterable[Task], workers: int) -> Iterator[Result]:
     recipe.engine.is_fast  # noqa: B018 - a load still under way would never finish in a child
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (recipe,))
     try:
@@ -72,7 +72,7 @@ def _run_forked(recipe: Recipe, tasks: Iterable[Task], workers: int) -> Iterator
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(recipe: Recipe) -> None:
+def _start_worker(recipe: ChunkEncoder) -> None:
     global _recipe
     _recipe = recipe
     os.environ["TOKENIZERS_PARALLELISM"] = "false"

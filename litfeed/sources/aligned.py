@@ -6,7 +6,7 @@ from itertools import chain, islice, zip_longest
 from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.sources.file import File, reading_errors
-from litfeed.sources.part import Part, Reading, Row, Rows
+from litfeed.sources.part import Part, ReadOptions, Row, Rows
 from litfeed.sources.rows import gather
 
 
@@ -18,7 +18,7 @@ class AlignedFiles(Part):
         self.digest = digest("aligned", source.digest, target.digest)
         self.size = None if source.size is None or target.size is None else source.size + target.size
 
-    def chunks(self, reading: Reading) -> Iterator[Rows]:
+    def chunks(self, reading: ReadOptions) -> Iterator[Rows]:
         return gather(self.name, self._rows())
 
     def check_unchanged(self) -> None:

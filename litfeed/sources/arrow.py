@@ -7,7 +7,7 @@ from typing import Any
 
 from litfeed.layouts.values import MAX_DEPTH, too_deep
 from litfeed.sources.file import File, reading_errors
-from litfeed.sources.part import CHUNK_BYTES, Reading, Rows
+from litfeed.sources.part import CHUNK_BYTES, ReadOptions, Rows
 from litfeed.sources.rows import MAX_ROW_BYTES, TOO_DEEP, TOO_LARGE, Fault, add_row
 
 Restore = Callable[[Any], Any]
@@ -53,7 +53,7 @@ class ArrowRows:
         return rows
 
 
-def read_parquet(file: File, reading: Reading) -> Iterator[ArrowRows]:
+def read_parquet(file: File, reading: ReadOptions) -> Iterator[ArrowRows]:
     import pyarrow.parquet as pq
 
     with file.open(seekable=True) as stream:
@@ -90,7 +90,7 @@ def _as_value(scalar: Any) -> Any:
         return Unreadable(str(error))
 
 
-def read_arrow(file: File, reading: Reading) -> Iterator[ArrowRows]:
+def read_arrow(file: File, reading: ReadOptions) -> Iterator[ArrowRows]:
     import pyarrow as pa
 
     with file.open(seekable=True) as stream:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from litfeed.errors import excerpt
 from litfeed.sources.file import File, oversized
-from litfeed.sources.part import Reading, Row, Rows
+from litfeed.sources.part import ReadOptions, Row, Rows
 from litfeed.sources.rows import MAX_ROW_BYTES, Fault, gather
 
 _SETTING = re.compile(r"#[ \t]?(id |[\w.:-]+ ?=)")
@@ -37,7 +37,7 @@ class Columns(NamedTuple):
     known_tags: set[str]
 
 
-def read_conll(file: File, reading: Reading) -> Iterator[Rows]:
+def read_conll(file: File, reading: ReadOptions) -> Iterator[Rows]:
     """A row holds each column by position, and also as `words` and `tags` those that usually are."""
     sentences = _sentences(file)
     sample = list(islice(sentences, _SAMPLE_SENTENCES))

@@ -14,10 +14,10 @@ from typing import IO
 
 from litfeed.digests import digest
 from litfeed.errors import DataError
-from litfeed.sources.part import CHUNK_BYTES, Chunk, Part, Reading
+from litfeed.sources.part import CHUNK_BYTES, Chunk, Part, ReadOptions
 from litfeed.sources.rows import MAX_ROW_BYTES, TOO_LARGE
 
-Reader = Callable[["File", Reading], Iterator[Chunk]]
+Reader = Callable[["File", ReadOptions], Iterator[Chunk]]
 
 _WEB_ADDRESS = re.compile(r"(?P<scheme>https?://)([^/]*@)?(?P<rest>[^?#]*)")
 
@@ -37,7 +37,7 @@ class File(Part):
     def open_stored(self) -> IO[bytes]:
         """The bytes as they are stored, compressed or not."""
 
-    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]:
         with reading_errors(self.name):
             yield from self.reader(self, reading)
 

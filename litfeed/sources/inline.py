@@ -8,7 +8,7 @@ import msgspec
 import xxhash
 
 from litfeed.sources.file import reading_errors
-from litfeed.sources.part import Part, Reading, Row, Rows
+from litfeed.sources.part import Part, ReadOptions, Row, Rows
 from litfeed.sources.rows import Fault, as_row, gather
 
 _ENCODER = msgspec.msgpack.Encoder(
@@ -23,7 +23,7 @@ class InlineRows(Part):
         self.name, self.values = name, values
         self.digest, self.size = hash_rows(values)
 
-    def chunks(self, reading: Reading) -> Iterator[Rows]:
+    def chunks(self, reading: ReadOptions) -> Iterator[Rows]:
         with reading_errors(self.name):
             for rows in gather(self.name, entries(self.values), "row"):
                 rows.rows = pickle.loads(pickle.dumps(rows.rows))  # a transform may change its row in place

@@ -14,7 +14,7 @@ from litfeed.errors import DataError, excerpt
 from litfeed.layouts.nested import key_of_envelope, rows_under
 from litfeed.sources.file import File, oversized
 from litfeed.sources.json_lines import JsonLines, any_too_deep, cut_lines, decode_row, malformed
-from litfeed.sources.part import Chunk, Reading, Rows
+from litfeed.sources.part import Chunk, ReadOptions, Rows
 from litfeed.sources.rows import MAX_ROW_BYTES, add_row, as_row, gather
 
 _OBJECTS = msgspec.json.Decoder(dict)
@@ -25,14 +25,14 @@ _IS_MARK = bytes(code in b'"[]{},' for code in range(256))
 _DEPTH_CHANGE = np.array([(code in b"[{") - (code in b"]}") for code in range(256)], np.int8)
 
 
-def read_json(file: File, reading: Reading) -> Iterator[Chunk]:
+def read_json(file: File, reading: ReadOptions) -> Iterator[Chunk]:
     chunks = _cut(file)
     head = list(islice(chunks, 2))
     is_one_object = len(head) == 1 and reading.unwraps and head[0].holds_one_object
     return (is_one_object and _rows_inside(head[0].parse(), reading)) or chain(head, chunks)
 
 
-def _rows_inside(whole: Rows, reading: Reading) -> Iterator[Rows] | None:
+def _rows_inside(whole: Rows, reading: ReadOptions) -> Iterator[Rows] | None:
     """The rows of a file such as `{"version": 1, "data": [...]}`. None if the object is itself a row."""
     try:
         key = key_of_envelope(whole.rows[0], reading.names, reading.ignored)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from litfeed.sources.part import Chunk, Part, Reading, Rows
+from litfeed.sources.part import Chunk, Part, ReadOptions, Rows
 
 
 class ClassNumber(int):
@@ -22,7 +22,7 @@ class LabelledPart(Part):
         self.part = part
         self.name, self.digest, self.size, self.endless = part.name, part.digest, part.size, part.endless
 
-    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]:
         return (_LabelledChunk(chunk, chunk.size) for chunk in self.part.chunks(reading))
 
     def check_unchanged(self) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from litfeed.layouts.values import folded
-from litfeed.sources.part import Reading
+from litfeed.sources.part import ReadOptions
 
 SAMPLE_LINES = 200
 _MAX_TITLE_ROWS = 8
@@ -26,13 +26,13 @@ class _Record(NamedTuple):
     cells: list[str]
 
 
-def find_layout(sample: list[str], separators: str, reading: Reading) -> Layout:
+def find_layout(sample: list[str], separators: str, reading: ReadOptions) -> Layout:
     """The layout that explains the sample best. Of equally good separators the first is taken."""
     judged = [_judge(_records(sample, separator), separator, reading) for separator in separators]
     return max(judged, key=lambda pair: pair[0])[1]
 
 
-def _judge(records: list[_Record], separator: str, reading: Reading) -> tuple[tuple[float, ...], Layout]:
+def _judge(records: list[_Record], separator: str, reading: ReadOptions) -> tuple[tuple[float, ...], Layout]:
     if not records:
         return (), Layout(separator)
     widths = Counter(len(record.cells) for record in records)

@@ -17,7 +17,7 @@ from litfeed.sources.arrow import ArrowRows, batch_rows, class_names, cut_batche
 from litfeed.sources.file import reading_errors
 from litfeed.sources.inline import InlineRows, entries, hash_rows
 from litfeed.sources.memo import remembered
-from litfeed.sources.part import Part, Reading, Rows
+from litfeed.sources.part import Part, ReadOptions, Rows
 from litfeed.sources.rows import gather
 
 _HEAD_ROWS = 16
@@ -34,7 +34,7 @@ class Table(Part):
         else:
             self.digest, self.size = self._hash(None)
 
-    def chunks(self, reading: Reading) -> Iterator[ArrowRows]:
+    def chunks(self, reading: ReadOptions) -> Iterator[ArrowRows]:
         with reading_errors(self.name):
             # The schema is set anew because the table's own may lack the class names or hold stale ones.
             notes = self.dataset.features.arrow_schema.metadata
@@ -44,7 +44,7 @@ class Table(Part):
 
     def _hash(self, _: Any) -> list[Any]:
         hasher, size = xxhash.xxh3_128(), 0
-        for chunk in self.chunks(Reading()):
+        for chunk in self.chunks(ReadOptions()):
             hasher.update(chunk.data)
             size += chunk.size
         return [hasher.hexdigest(), size]
@@ -56,7 +56,7 @@ class Stream(Part):
     def __init__(self, name: str, digest: str, open: Callable[[], datasets.IterableDataset], *, endless: bool) -> None:
         self.name, self.digest, self.open, self.endless, self.size = name, digest, open, endless, None
 
-    def chunks(self, reading: Reading) -> Iterator[Rows]:
+    def chunks(self, reading: ReadOptions) -> Iterator[Rows]:
         with reading_errors(self.name):
             dataset = self.open()
             names = class_names(dataset.features.arrow_schema) if dataset.features else {}

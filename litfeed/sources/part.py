@@ -11,7 +11,7 @@ CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """What a task tells the readers. It is part of the cache key."""
 
     names: tuple[str, ...] = ()
@@ -61,6 +61,10 @@ class Rows:
     guesses: list[str] = field(default_factory=list)
     """What the reader decided about the file's layout, to be named at setup."""
 
+    line_count: int = 0
+    """For a range read from the middle of a file: how many lines it spans. `lines` then counts from the range's start,
+    and the store adds the lines of the earlier ranges. 0 where `lines` counts from the start of the file."""
+
     def parse(self) -> "Rows":
         return self
 
@@ -71,6 +75,16 @@ class Chunk(Protocol):
     size: int
 
     def parse(self) -> Rows: ...
+
+
+class Range(Protocol):
+    """A stretch of a part that a worker process opens and reads by itself. It holds no data, so it is cheap to send."""
+
+    @property
+    def size(self) -> int:
+        """About how many bytes of text it holds."""
+
+    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]: ...
 
 
 class Part(ABC):
@@ -85,8 +99,12 @@ class Part(ABC):
     """It is a stream, which may never end."""
 
     @abstractmethod
-    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]:
         """The same chunks on every call. A fault that spoils more than a row is a `DataError`."""
+
+    def ranges(self, reading: ReadOptions) -> Iterator[Range] | None:
+        """Cut the part into ranges, in order and the same on every call. None if only this process can read it."""
+        return None
 
     def check_unchanged(self) -> None:  # noqa: B027
         """Raise a `DataError` if the content is no longer the one that `digest` stands for."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from litfeed.digests import digest
 from litfeed.errors import DataError, excerpt
-from litfeed.sources.part import Chunk, Fragment, Part, Reading, Rows
+from litfeed.sources.part import Chunk, Fragment, Part, ReadOptions, Rows
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Slice(Part):
         if any(term.needs_count and part.endless for term, parts in terms for part in parts):
             raise DataError(f"{name} is a stream of unknown length. In `split`, count rows from its start.")
 
-    def chunks(self, reading: Reading) -> Iterator[Chunk]:
+    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]:
         chunks = (chunk for term, parts in self.terms for chunk in _term_chunks(term, parts, reading))
         return _between(chunks, 0, self.limit)
 
@@ -102,7 +102,7 @@ def _cut(label: str, terms: list[tuple[Term, list[Part]]], limit: int | None) ->
     return [Slice(label, terms, limit)]
 
 
-def _term_chunks(term: Term, parts: list[Part], reading: Reading) -> Iterator[Chunk]:
+def _term_chunks(term: Term, parts: list[Part], reading: ReadOptions) -> Iterator[Chunk]:
     def chunks() -> Iterator[Chunk]:
         return (chunk for part in parts for chunk in part.chunks(reading))
 

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from litfeed.errors import DataError, excerpt
 from litfeed.sources.file import File
 from litfeed.sources.layout import SAMPLE_LINES, Layout, count_known, find_layout
-from litfeed.sources.part import Reading, Row, Rows
+from litfeed.sources.part import ReadOptions, Row, Rows
 from litfeed.sources.rows import MAX_ROW_BYTES, Fault, gather
 
 Record = tuple[int, list[str] | Fault]
@@ -18,19 +18,19 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
 _WELL_QUOTED_TSV = re.compile(r'(?:(?:"(?:[^"]++|"")*+"|[^"\t\n]*+)[\t\n])*+(?P<open>"(?:[^"]++|"")*+)?')
 
 
-def read_csv(file: File, reading: Reading) -> Iterator[Rows]:
+def read_csv(file: File, reading: ReadOptions) -> Iterator[Rows]:
     return _read(file, reading, ",;\t|", quotes=True)
 
 
-def read_tsv(file: File, reading: Reading) -> Iterator[Rows]:
+def read_tsv(file: File, reading: ReadOptions) -> Iterator[Rows]:
     return _read(file, reading, "\t" if reading.headerless else "\t,;|", quotes=True)
 
 
-def read_unquoted_tsv(file: File, reading: Reading) -> Iterator[Rows]:
+def read_unquoted_tsv(file: File, reading: ReadOptions) -> Iterator[Rows]:
     return _read(file, reading, "\t", quotes=False)
 
 
-def _read(file: File, reading: Reading, separators: str, *, quotes: bool) -> Iterator[Rows]:
+def _read(file: File, reading: ReadOptions, separators: str, *, quotes: bool) -> Iterator[Rows]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     lines = file.lines()
     sample, first = list(islice(lines, SAMPLE_LINES)), 1
@@ -93,7 +93,7 @@ def _holds_rows(cells: list[str]) -> bool:
     )
 
 
-def _of_one_width(records: Iterator[Record], width: int, reading: Reading) -> Iterator[Record]:
+def _of_one_width(records: Iterator[Record], width: int, reading: ReadOptions) -> Iterator[Record]:
     """With no header to go by, a separator inside a text would cut it short, or shift the cells after it."""
     for index, (line, cells) in enumerate(records):
         if isinstance(cells, Fault):

@@ -6,14 +6,14 @@ from itertools import chain
 from litfeed.errors import DataError
 from litfeed.seams import find_seam, last_words
 from litfeed.sources.file import File, oversized
-from litfeed.sources.part import CHUNK_BYTES, Fragment, Reading, Row, Rows
+from litfeed.sources.part import CHUNK_BYTES, Fragment, ReadOptions, Row, Rows
 from litfeed.sources.rows import MAX_ROW_BYTES, TOO_LARGE, gather
 
 _WHOLE_CHARACTERS = 4 * CHUNK_BYTES
 _OPENING_CHARACTERS = 256
 
 
-def read_text(file: File, reading: Reading) -> Iterator[Rows]:
+def read_text(file: File, reading: ReadOptions) -> Iterator[Rows]:
     if reading.documents == "file":
         return _document(file, reading.fragments)
     return gather(file.name, _lines(file) if reading.documents == "line" else _paragraphs(file))

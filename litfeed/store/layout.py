@@ -5,26 +5,16 @@ IPC would cut a column at every record batch.
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
+from litfeed.events import RowEvent
 from litfeed.examples import Examples
 from litfeed.ragged import Array
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-
-Fate = Literal["bad", "dropped", "cut", "kept", "unread", "unread prose", "guess"]
-ROW_FATES = ("bad", "dropped", "cut", "kept")
-"""The other notes are about how a source was read, and not about the row that they are kept with."""
-
-
-class Note(NamedTuple):
-    """Something that happened to a row."""
-
-    fate: Fate
-    cause: str
 
 
 class FileSpan(NamedTuple):
@@ -43,7 +33,7 @@ class Shard:
     lines: Array
     hashes: Array
     files: list[FileSpan]
-    notes: list[tuple[int, Note]] = field(default_factory=list)
+    events: list[tuple[int, RowEvent]] = field(default_factory=list)
 
     def place(self, row: int) -> str:
         span = next(span for span in reversed(self.files) if span.first_row <= row)
@@ -72,5 +62,5 @@ class Manifest(msgspec.Struct):
     columns: list[str] = []
     arrays: dict[str, ArrayFile] = {}
     files: list[FileSpan] = []
-    notes: list[Note] = []
-    """The distinct notes; the array `notes.index` points into them."""
+    events: list[RowEvent] = []
+    """The distinct notes; the array `events.index` points into them."""

@@ -12,9 +12,10 @@ import msgspec
 import numpy as np
 
 from litfeed.digests import digest, read_record
+from litfeed.events import ROW_STATUSES, RowEvent, Status
 from litfeed.examples import LABEL_WEIGHTS, ROW, Column, Examples
 from litfeed.ragged import Array, Ragged
-from litfeed.store.layout import MANIFEST, ROW_FATES, Fate, FileSpan, Manifest, Note, Shard
+from litfeed.store.layout import MANIFEST, FileSpan, Manifest, Shard
 
 _ROWS_A_COPY = 4096
 
@@ -74,15 +75,19 @@ class Store:
             del arrays[f"{index}.values"], arrays[f"{index}.offsets"]
         return digest(sorted(file.digest for file in arrays.values()))
 
-    def noted_rows(self) -> dict[Note, Array]:
+    def noted_rows(self) -> dict[RowEvent, Array]:
         indices, rows = self._arrays["notes.index"], self._arrays["notes.row"]
         order = indices.argsort(kind="stable")
-        groups = np.split(rows[order], indices[order].searchsorted(np.arange(1, len(self.manifest.notes))))
-        return {note: rows for note, rows in zip(self.manifest.notes, groups, strict=False) if note.fate in ROW_FATES}
+        groups = np.split(rows[order], indices[order].searchsorted(np.arange(1, len(self.manifest.events))))
+        return {
+            event: rows
+            for event, rows in zip(self.manifest.events, groups, strict=False)
+            if event.status in ROW_STATUSES
+        }
 
-    def reading_notes(self, fate: Fate) -> list[str]:
+    def reading_notes(self, status: Status) -> list[str]:
         """What was left unread, or what was guessed."""
-        return sorted(note.cause for note in self.manifest.notes if note.fate == fate)
+        return sorted(event.cause for event in self.manifest.events if event.status == status)
 
     def place(self, row: int) -> str:
         span = self.manifest.files[self._span_of(row)]
@@ -106,14 +111,16 @@ class Store:
             if examples.columns:
                 examples.columns[ROW] = examples.numbers(ROW) - first
             spans = self.manifest.files[self._span_of(first) : self._span_of(end - 1) + 1]
-            noted = slice(*self._arrays["notes.row"].searchsorted([first, end]))
-            notes = zip(self._arrays["notes.row"][noted].tolist(), self._arrays["notes.index"][noted], strict=True)
+            inner_events = slice(*self._arrays["notes.row"].searchsorted([first, end]))
+            events = zip(
+                self._arrays["notes.row"][inner_events].tolist(), self._arrays["notes.index"][inner_events], strict=True
+            )
             yield Shard(
                 examples,
                 self._arrays["rows.line"][first:end],
                 self.hashes[first:end],
                 [FileSpan(max(span.first_row - first, 0), span.name, span.unit) for span in spans],
-                [(row - first, self.manifest.notes[index]) for row, index in notes],
+                [(row - first, self.manifest.events[index]) for row, index in events],
             )
 
     def _span_of(self, row: int) -> int:

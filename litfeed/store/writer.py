@@ -36,10 +36,10 @@ class Writer:
             self.manifest = blank
             for name, dtype in _ROW_ARRAYS.items():
                 self._append(name, np.zeros(0, dtype))
-        self._note_indices = {note: index for index, note in enumerate(self.manifest.notes)}
+        self._note_indices = {event: index for index, event in enumerate(self.manifest.events)}
 
     def count_bad_rows(self) -> int:
-        bad = [index for note, index in self._note_indices.items() if note.fate == "bad"]
+        bad = [index for event, index in self._note_indices.items() if event.status == "bad"]
         return int(np.isin(np.fromfile(self.folder / "notes.index", np.int32), bad).sum())
 
     def append(self, shard: Shard) -> None:
@@ -51,9 +51,9 @@ class Writer:
         for span in shard.files:
             if not files or files[-1][1:] != span[1:]:
                 files.append(span._replace(first_row=span.first_row + first_row))
-        indices = [self._note_indices.setdefault(note, len(self._note_indices)) for _, note in shard.notes]
+        indices = [self._note_indices.setdefault(event, len(self._note_indices)) for _, event in shard.events]
         self._append("notes.index", np.array(indices, np.int32))
-        self._append("notes.row", np.array([row + first_row for row, _ in shard.notes], np.int64))
+        self._append("notes.row", np.array([row + first_row for row, _ in shard.events], np.int64))
         self._append("rows.line", shard.lines)
         self._append("rows.hash", shard.hashes)
 
@@ -61,7 +61,7 @@ class Writer:
         """Record what has been appended. Unless `now`, it is put off so as to take no more than 5% of the time."""
         if now or time.monotonic() >= self._next_commit:
             started = time.monotonic()
-            self.manifest.notes = list(self._note_indices)
+            self.manifest.events = list(self._note_indices)
             for name, file in self.manifest.arrays.items():
                 file.digest = self._hashers[name].hexdigest()
             write_record(self.folder / MANIFEST, self.manifest)

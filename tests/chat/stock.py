@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from litfeed.chat import ChatOptions, ChatReader, ChatTokenizer
-from litfeed.preparation import Notes
+from litfeed.events import RowEvents
+from litfeed.splits.view import with_labels
 from litfeed.tokenization import Engine
-from litfeed.views.view import with_labels
 from tests.helpers import chat, tiny_tokenizer
 
 FOLDER = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"
@@ -48,5 +48,5 @@ def tokenizer_for(template):
 def encode(tokenizer, messages, tools=None, **options):
     """A chat's examples, and the causes for which it was refused."""
     chats = ChatTokenizer(Engine(tokenizer), ChatOptions(**options).chat_options())
-    made = with_labels(chats.encode([ChatReader().chat(messages, tools)], notes := Notes()))
-    return list(made), [note.cause for _, note in notes if note.fate == "bad"]
+    made = with_labels(chats.encode([ChatReader().chat(messages, tools)], events := RowEvents()))
+    return list(made), [event.cause for _, event in events if event.status == "bad"]

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from litfeed import DataError, SconeDataModule, Source
-from litfeed.datamodules.scone_states import describe
+from litfeed.datamodules.editing.scone_states import describe
 from litfeed.samplers import PackingSampler
 from tests.helpers import examples, tiny_tokenizer, trained_text
 

@@ -17,7 +17,7 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 from litfeed import DataError, InstructionDataModule, Source
 from litfeed.models import CausalLM
-from litfeed.preparation import Recipe
+from litfeed.preparation import ChunkEncoder
 from litfeed.samplers import PackingSampler
 from tests.helpers import Stranger, instruction_rows, tiny_model, tiny_tokenizer, trainer, write_jsonl
 from tests.ranks import on_ranks, outcomes_on_ranks
@@ -45,14 +45,14 @@ def flat(*runs):
 
 
 def log_builds(monkeypatch):
-    encode = Recipe.__call__
+    encode = ChunkEncoder.__call__
 
     def logged(self, chunks):
         with Path("builds").open("a") as file:
             file.write(os.environ["RANK"])
         return encode(self, chunks)
 
-    monkeypatch.setattr(Recipe, "__call__", logged)
+    monkeypatch.setattr(ChunkEncoder, "__call__", logged)
 
 
 def test_rank_zero_builds_once_and_the_ranks_share_the_epoch(monkeypatch):

@@ -11,7 +11,7 @@ import torch
 
 from litfeed import ChatDataModule, DataError, InstructionDataModule, TextDataModule, digests
 from litfeed.fingerprint import fingerprint
-from litfeed.preparation import Recipe
+from litfeed.preparation import ChunkEncoder
 from tests.helpers import CHATML, chat, examples, instruction_rows, tiny_tokenizer, write_jsonl
 
 CHATS = [{"messages": chat(f"question {n}", "yes")} for n in range(30)]
@@ -20,14 +20,14 @@ CHATS = [{"messages": chat(f"question {n}", "yes")} for n in range(30)]
 @pytest.fixture
 def encoded_rows(monkeypatch):
     """How many rows each call of a recipe encodes."""
-    counts, encode = [], Recipe.__call__
+    counts, encode = [], ChunkEncoder.__call__
 
     def counting(self, chunks):
         shard, sizes = encode(self, chunks)
         counts.append(sum(sizes))
         return shard, sizes
 
-    monkeypatch.setattr(Recipe, "__call__", counting)
+    monkeypatch.setattr(ChunkEncoder, "__call__", counting)
     return counts
 
 
@@ -85,7 +85,7 @@ def test_a_warm_start_reads_no_file_through(monkeypatch):
     write_jsonl("chats.jsonl", CHATS)
     cold = examples(prepare())
     monkeypatch.delattr(digests, "hash_file")
-    monkeypatch.delattr(Recipe, "__call__")
+    monkeypatch.delattr(ChunkEncoder, "__call__")
     assert examples(prepare()) == cold
 
 

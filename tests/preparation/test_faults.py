@@ -13,7 +13,7 @@ from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from litfeed import DataError, InstructionDataModule
-from litfeed.preparation import Recipe, workers
+from litfeed.preparation import ChunkEncoder, workers
 from litfeed.store import Writer
 from tests.helpers import Stranger, examples, instruction_rows, tiny_tokenizer, trainer, write_jsonl
 from tests.ranks import finish, fork
@@ -38,7 +38,7 @@ def forking(monkeypatch):
 @pytest.fixture
 def shards(monkeypatch):
     """The number of shards encoded so far, by any process."""
-    encode, tally = Recipe.__call__, Path("tally")
+    encode, tally = ChunkEncoder.__call__, Path("tally")
     tally.touch()
 
     def counting(self, chunks):
@@ -47,7 +47,7 @@ def shards(monkeypatch):
         time.sleep(0.01)
         return encode(self, chunks)
 
-    monkeypatch.setattr(Recipe, "__call__", counting)
+    monkeypatch.setattr(ChunkEncoder, "__call__", counting)
     return lambda: tally.stat().st_size
 
 

@@ -8,8 +8,8 @@ import tokenizers
 import transformers
 
 from litfeed import ClassificationDataModule, InstructionDataModule
+from litfeed.splits import ExampleView, Selection
 from litfeed.store import Cache
-from litfeed.views import ExampleView, Selection
 from tests.helpers import WORDS, examples, row_ids
 from tests.supervised import bert
 

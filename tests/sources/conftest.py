@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from litfeed.sources import Reading, Source
+from litfeed.sources import ReadOptions, Source
 
 
 @dataclass
@@ -44,7 +44,7 @@ def read(parts):
     def read(path, reading=None, of="train", **options):
         result = Result()
         for part in parts(path, **options)[of]:
-            for chunk in part.chunks(reading or Reading()):
+            for chunk in part.chunks(reading or ReadOptions()):
                 rows = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(chunk)).parse()))
                 assert len(rows.rows) == len(rows.lines) > 0 or not rows.faults
                 result.rows += rows.rows

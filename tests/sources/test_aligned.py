@@ -3,14 +3,14 @@ from pathlib import Path
 import pytest
 
 from litfeed import DataError, Source
-from litfeed.sources import Reading
+from litfeed.sources import ReadOptions
 
 
 def pairs(files, path="a.en", aligned_with="a.de"):
     for name, text in files.items():
         Path(name).write_bytes(text.encode())
     parts = Source(path, aligned_with=aligned_with).parts(Path("memo"), refresh=True)["train"]
-    return [tuple(row.values()) for part in parts for chunk in part.chunks(Reading()) for row in chunk.parse().rows]
+    return [tuple(row.values()) for part in parts for chunk in part.chunks(ReadOptions()) for row in chunk.parse().rows]
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])

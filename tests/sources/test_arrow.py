@@ -9,7 +9,7 @@ import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features, IterableDataset, Json, List, Value
 
 from litfeed.errors import DataError
-from litfeed.sources.part import CHUNK_BYTES, Reading
+from litfeed.sources.part import CHUNK_BYTES, ReadOptions
 
 FEATURES = Features(
     turns=List({"role": Value("string"), "name": Value("string"), "arguments": Json()}),
@@ -136,6 +136,6 @@ def test_large_rows_are_read_a_few_at_a_time(parts, tmp_path):
         for _ in range(11):
             writer.write_table(group)
     [part] = parts(tmp_path / "a.parquet")["train"]
-    held = [(len(chunk), pa.total_allocated_bytes()) for chunk in part.chunks(Reading())]
+    held = [(len(chunk), pa.total_allocated_bytes()) for chunk in part.chunks(ReadOptions())]
     assert sum(count for count, _ in held) == 1100
     assert max(size for _, size in held) < group.nbytes + (500 << 20)

@@ -3,13 +3,13 @@ from pathlib import Path
 import pytest
 
 from litfeed import Source
-from litfeed.sources import Reading
+from litfeed.sources import ReadOptions
 
 
 def parse(text, name="a.conll"):
     Path(name).write_bytes(text.encode())
     [part] = Source(name).parts(Path("memo"), refresh=True)["train"]
-    [chunk] = part.chunks(Reading())
+    [chunk] = part.chunks(ReadOptions())
     return chunk.parse()
 
 

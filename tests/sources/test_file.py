@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from litfeed.errors import DataError
-from litfeed.sources import Reading
+from litfeed.sources import ReadOptions
 
 TEXTS = {
     "a.jsonl": '{"text":"a"}\n{"text":"b"}\n{"text":"né"}\n',
@@ -87,7 +87,7 @@ def test_damaged_files_give_rows_or_a_data_error(read, write, name):
         for _ in range(draw.randint(1, 4)):
             at = draw.randrange(len(data) + 1)
             data[at : at + draw.choice([0, 1, 1, 1, 5, 1000])] = draw.choice([*scraps, draw.randbytes(1)])
-        reading = Reading(("text",), draw.random() < 0.3, draw.choice(["file", "line", "paragraph"]))
+        reading = ReadOptions(("text",), draw.random() < 0.3, draw.choice(["file", "line", "paragraph"]))
         encoding = draw.choice([None, None, None, "cp1252", "utf-16"])
         try:
             rows = read(write(f"{attempt}{name}", data), reading, encoding=encoding).rows

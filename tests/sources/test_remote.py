@@ -9,7 +9,7 @@ import xxhash
 from moto.server import ThreadedMotoServer
 
 from litfeed.errors import DataError
-from litfeed.sources import Reading, Source
+from litfeed.sources import ReadOptions, Source
 
 
 def parquet(*texts):
@@ -84,7 +84,7 @@ def test_a_file_that_is_gone_is_not_an_outage(parts, web):
 def test_a_change_during_reading(parts, web):
     [part] = parts(f"{web.url}/a.txt")["train"]
     web.files["/a.txt"] = b"two"
-    list(part.chunks(Reading()))
+    list(part.chunks(ReadOptions()))
     with pytest.raises(DataError, match="changed while"):
         part.check_unchanged()
 

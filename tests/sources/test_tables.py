@@ -4,9 +4,9 @@ import io
 import pytest
 
 from litfeed.errors import DataError
-from litfeed.sources import Reading
+from litfeed.sources import ReadOptions
 
-KNOWN = Reading(names=("text", "label"))
+KNOWN = ReadOptions(names=("text", "label"))
 TABLE = [["text", "label"], ["007", "NA"], ['a, "b"; c', ""], ["two\nlines", "2024-01-02"], ["text", "x"]]
 ROWS = [dict(zip(TABLE[0], row, strict=True)) for row in TABLE[1:]]
 
@@ -67,7 +67,7 @@ def test_faults_that_spoil_the_table(read, write, text, message):
 
 
 def test_headerless_rows_may_differ_in_length(read, write):
-    rows = read(write("a.tsv", "a, b\tc\nd\te\tf\n"), Reading(headerless=True)).rows
+    rows = read(write("a.tsv", "a, b\tc\nd\te\tf\n"), ReadOptions(headerless=True)).rows
     assert rows == [{0: "a, b", 1: "c"}, {0: "d", 1: "e", 2: "f"}]
 
 

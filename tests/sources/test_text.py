@@ -4,11 +4,11 @@ from itertools import pairwise
 import pytest
 
 from litfeed.errors import DataError
-from litfeed.sources import Fragment, Reading
+from litfeed.sources import Fragment, ReadOptions
 from litfeed.sources.part import CHUNK_BYTES
 from litfeed.sources.rows import MAX_ROW_BYTES
 
-FRAGMENTS = Reading(fragments=True)
+FRAGMENTS = ReadOptions(fragments=True)
 
 
 @pytest.mark.parametrize(
@@ -20,13 +20,13 @@ FRAGMENTS = Reading(fragments=True)
     ],
 )
 def test_documents(read, write, documents, texts, lines):
-    result = read(write("a.txt", "\ufeffa\r\n b\x0c\r\n \r\n\r\nc"), Reading(documents=documents))
+    result = read(write("a.txt", "\ufeffa\r\n b\x0c\r\n \r\n\r\nc"), ReadOptions(documents=documents))
     assert (result.texts, result.lines) == (texts, lines)
 
 
 def test_characters_and_line_ends_may_straddle_blocks(read, write):
     text = "a" * (CHUNK_BYTES - 1) + "\r\n" + "a" * (CHUNK_BYTES - 2) + "火"
-    assert read(write("a.txt", text), Reading(documents="line")).texts == text.split("\r\n")
+    assert read(write("a.txt", text), ReadOptions(documents="line")).texts == text.split("\r\n")
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_slices_count_documents_and_not_fragments(read, write):
     assert read(folder, FRAGMENTS, split="train[1:]").texts == ["b", "c"]
 
 
-@pytest.mark.parametrize("reading", [Reading(), FRAGMENTS, Reading(documents="line")])
+@pytest.mark.parametrize("reading", [ReadOptions(), FRAGMENTS, ReadOptions(documents="line")])
 def test_size_limit(read, write, reading):
     with pytest.raises(DataError, match="larger than the limit"):
         read(write("a.txt", b"." * (MAX_ROW_BYTES + 1)), reading)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from litfeed import ChatDataModule, DataError, InstructionDataModule, Source, TextDataModule
-from litfeed.preparation import Recipe
+from litfeed.preparation import ChunkEncoder
 from tests.helpers import chat, instruction_rows, tiny_tokenizer, write_jsonl
 
 ROWS = instruction_rows(400)
@@ -105,7 +105,7 @@ def test_weights_may_be_shares_of_rows_and_the_epoch_may_be_sized():
 
 def test_other_weights_tokenize_nothing(monkeypatch):
     mixture().prepare_data()
-    monkeypatch.delattr(Recipe, "__call__")
+    monkeypatch.delattr(ChunkEncoder, "__call__")
     assert drawn(mixture(0.1, 0.9).loader())
 
 

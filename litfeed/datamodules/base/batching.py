@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from litfeed.collators import Collator, Setting
+from litfeed.collators import Collator, CollatorContext
 from litfeed.collators.base import FunctionCollator
 from litfeed.datamodules.base.task import Task
 from litfeed.errors import DataError, excerpt
 from litfeed.samplers import BucketSampler, RandomSampler, Sampler, SourceOrderSampler, TokenBudgetSampler
-from litfeed.views import Split
+from litfeed.splits import Split
 
 _FIXED_WIDTH = 2048
 
@@ -41,7 +41,9 @@ class Batching(Task):
         # A tokenizer's own limit can be far too wide to pad every batch to.
         longest = max([_FIXED_WIDTH, *(int(found.lengths.max()) for found in self.splits.values())])
         width = self.max_length or min(self.length_limit or longest, longest)
-        return collator.bound(Setting(self.engine.tokenizer, self.engine.pad_id, self.length_limit, sampler, width))
+        return collator.bound(
+            CollatorContext(self.engine.tokenizer, self.engine.pad_id, self.length_limit, sampler, width)
+        )
 
     def _train_sampler(self) -> Sampler:
         if self.batch_size or self.max_tokens:

@@ -10,10 +10,10 @@ from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.preparation import Entry
 from litfeed.ragged import Array
+from litfeed.splits import Mixture, Selection, Split, View
+from litfeed.splits.holdout import carve
+from litfeed.splits.selection import Splitter
 from litfeed.store import Store
-from litfeed.views import Mixture, Selection, Split, View
-from litfeed.views.carving import carve
-from litfeed.views.selection import Splitter
 
 Open = Callable[[Entry], Store]
 
@@ -90,7 +90,9 @@ class Catalog(Entries):
 
     def _selection(self, store: Store, source_id: int, split: str) -> Selection:
         if not len(store):
-            causes = ", ".join(f"{len(rows)} {note.fate}: {note.cause}" for note, rows in store.noted_rows().items())
+            causes = ", ".join(
+                f"{len(rows)} {event.status}: {event.cause}" for event, rows in store.noted_rows().items()
+            )
             raise DataError(f"{store.manifest.source} gave no example ({causes or 'it has no rows'}). Check the data.")
         selection = Selection.whole(store, source_id)
         if split != "train" or self.task.subset is None:
@@ -106,15 +108,17 @@ class Catalog(Entries):
         split = Split(name, [task.make_view(selection, name) for selection in selections])
         lost = sum(view.lost_targets for view in split.views)
         if not len(split):
-            noted = "; ".join(dict.fromkeys(note.cause for view in split.views for note in view.notes))
-            cause = f"every example is longer than max_length={task.length_limit}" if lost else noted
+            inner_events = "; ".join(dict.fromkeys(event.cause for view in split.views for event in view.events))
+            cause = f"every example is longer than max_length={task.length_limit}" if lost else inner_events
             raise DataError(
                 f"The {name} split is empty: {cause}. Change max_length." if cause else self._no_rows(name, split)
             )
         share = lost / max(lost + int(split.targets.sum()), 1)
         if share > _MOST_LOST and task.max_length is None and task.overflow is None:
             worst = max(split.views, key=lambda view: view.lost_targets)
-            first = next((f", first at {worst.store.place(rows[0])}" for rows in worst.notes.values() if len(rows)), "")
+            first = next(
+                (f", first at {worst.store.place(rows[0])}" for rows in worst.events.values() if len(rows)), ""
+            )
             raise DataError(
                 f"The tokenizer's limit of {task.length_limit} tokens would lose {share:.0%} of the trained tokens of "
                 f"the {name} split{first}. Set max_length or overflow to say what you want."
@@ -132,7 +136,7 @@ class Catalog(Entries):
 
 def _dropped_rows(view: View) -> Array:
     return np.concatenate(
-        [np.zeros(0, np.int64), *(rows for note, rows in view.notes.items() if note.fate == "dropped")]
+        [np.zeros(0, np.int64), *(rows for event, rows in view.events.items() if event.status == "dropped")]
     )
 
 

@@ -23,8 +23,8 @@ from litfeed.preparation import Entry
 from litfeed.preparation.cluster import run_on_ray
 from litfeed.preparation.workers import run_locally
 from litfeed.samplers import Sampler
+from litfeed.splits import Split
 from litfeed.store import Store
-from litfeed.views import Split
 
 _ALIASES = {"val": "validation", "valid": "validation", "validate": "validation"}
 _BATCHING_OPTIONS = ("batch_size", "max_tokens", "row_ids", "num_items_in_batch", "num_workers", "pin_memory")

@@ -5,7 +5,7 @@ from typing import Any
 
 from litfeed.datamodules.base.task import Task
 from litfeed.errors import DataError
-from litfeed.preparation import Encoder, Entry, Recipe, resolve
+from litfeed.preparation import ChunkEncoder, Encoder, Entry, resolve
 from litfeed.sources import Part, Source, as_sources
 from litfeed.store import Cache
 
@@ -33,7 +33,7 @@ class Entries:
             raise DataError("Only some sources of the mixture have a weight. Give one to each, or to none.")
         if task.epoch_tokens and not any(self.weights):
             raise DataError("epoch_tokens sizes the epoch of a weighted mixture. Give each source a weight.")
-        self._recipes: dict[tuple[int, bool], Recipe] = {}
+        self._recipes: dict[tuple[int, bool], ChunkEncoder] = {}
         self._parts: dict[int, Any] = {}
 
     @property
@@ -92,10 +92,10 @@ class Entries:
     def _parts_of(self, source_id: int, own_split: str) -> Sequence[Part]:
         return self.task.make_parts(self.sources[source_id], own_split, self._parts[source_id][own_split])
 
-    def _make_recipe(self, encoder: Encoder, columns: Any, transform: Any, ignored: list[Any]) -> Recipe:
-        return Recipe(encoder, self.task.engine, columns, transform, ignored)
+    def _make_recipe(self, encoder: Encoder, columns: Any, transform: Any, ignored: list[Any]) -> ChunkEncoder:
+        return ChunkEncoder(encoder, self.task.engine, columns, transform, ignored)
 
-    def _recipe(self, source_id: int, predicting: bool) -> Recipe:
+    def _recipe(self, source_id: int, predicting: bool) -> ChunkEncoder:
         if (source_id, predicting) not in self._recipes:
             task, source = self.task, self.sources[source_id]
             encoder = resolve("encoder", task.encoder) or (predicting and task.make_prompt_encoder())

@@ -7,10 +7,11 @@ import numpy as np
 
 from litfeed.collators import Collator
 from litfeed.errors import printable
+from litfeed.events import RowEvent
 from litfeed.loading import Schedule
 from litfeed.ragged import Ragged
-from litfeed.store import Note, Store
-from litfeed.views import Split
+from litfeed.splits import Split
+from litfeed.store import Store
 
 _BAD_ROWS_LISTED = 20
 _UNREAD_LISTED = 100
@@ -24,17 +25,19 @@ def describe_splits(splits: Iterable[Split]) -> Iterator[str]:
         return
     yield "; ".join(f"{s.name}: {len(s):,} examples, {int(s.lengths.sum()):,} tokens" for s in splits)
     views = [view for split in splits for view in split.views]
-    counts: Counter[Note] = Counter()
+    counts: Counter[RowEvent] = Counter()
     bad = []
     stores = {view.store.folder: view.store for view in views}.values()
     for store in stores:
-        for note, rows in store.noted_rows().items():
-            counts[Note("dropped", "bad") if note.fate == "bad" else note] += len(rows)
-            bad += [(store, row, note.cause) for row in rows[:_BAD_ROWS_LISTED] if note.fate == "bad"]
+        for event, rows in store.noted_rows().items():
+            counts[RowEvent("dropped", "other", "bad") if event.status == "bad" else event] += len(rows)
+            bad += [(store, row, event.cause) for row in rows[:_BAD_ROWS_LISTED] if event.status == "bad"]
     for view in views:
-        counts.update({note: len(rows) for note, rows in view.notes.items()})
+        counts.update({event: len(rows) for event, rows in view.events.items()})
     if counts:
-        yield printable("rows " + "; ".join(f"{note.fate}: {n:,} ({note.cause})" for note, n in sorted(counts.items())))
+        yield printable(
+            "rows " + "; ".join(f"{event.status}: {n:,} ({event.cause})" for event, n in sorted(counts.items()))
+        )
     for store, row, cause in bad[:_BAD_ROWS_LISTED]:
         yield printable(f"skipped {store.place(row)}: {cause}")
     for store in stores:

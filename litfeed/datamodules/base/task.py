@@ -11,10 +11,10 @@ from litfeed.errors import DataError
 from litfeed.preparation import Encoder
 from litfeed.samplers import Sampler, TokenBudgetSampler
 from litfeed.sources import Part, Source
+from litfeed.splits import ExampleView, Selection, Split, View
+from litfeed.splits.selection import Splitter
 from litfeed.store import Store
 from litfeed.tokenization import Engine
-from litfeed.views import ExampleView, Selection, Split, View
-from litfeed.views.selection import Splitter
 
 
 @dataclass(eq=False, repr=False)

@@ -9,12 +9,12 @@ from torch.utils.data import DataLoader
 
 from litfeed.datamodules.base.catalog import Catalog, Open
 from litfeed.datamodules.calibration.draw import Draw, DrawRecipe, is_streamed, stream_window
+from litfeed.datamodules.calibration.views import SOURCE_ROW
 from litfeed.errors import DataError
-from litfeed.preparation import Encoder, Entry, Recipe
+from litfeed.preparation import ChunkEncoder, Encoder, Entry
 from litfeed.sources import Part, Source, as_sources
+from litfeed.splits import Selection, Split
 from litfeed.store import Store
-from litfeed.views import Selection, Split
-from litfeed.views.calibration import SOURCE_ROW
 
 
 def apportion(count: int, weights: Sequence[float]) -> list[int]:
@@ -89,7 +89,7 @@ class CalibrationCatalog(Catalog):
         )
         return [draw]
 
-    def _make_recipe(self, encoder: Encoder, columns: Any, transform: Any, ignored: list[Any]) -> Recipe:
+    def _make_recipe(self, encoder: Encoder, columns: Any, transform: Any, ignored: list[Any]) -> ChunkEncoder:
         return DrawRecipe(encoder, self.task.engine, columns, transform, ignored)
 
     def _selection(self, store: Store, source_id: int, split: str) -> Selection:

@@ -11,14 +11,14 @@ from litfeed.chat import TemplateOptions
 from litfeed.datamodules.base import DataModule, summary
 from litfeed.datamodules.calibration.catalog import CalibrationCatalog
 from litfeed.datamodules.calibration.encoder import CalibrationEncoder
+from litfeed.datamodules.calibration.views import ChunkView, RowView
 from litfeed.datamodules.instruction.styles import check_style
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.loading import AsDataLoader, Schedule
 from litfeed.preparation import Encoder
 from litfeed.samplers import RandomSampler, Sampler
 from litfeed.samplers.ordering import longest_first
-from litfeed.views import Selection, View
-from litfeed.views.calibration import ChunkView, RowView
+from litfeed.splits import Selection, View
 
 _DEFAULT_CHUNK = 2048
 

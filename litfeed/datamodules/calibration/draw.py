@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from litfeed.datamodules.calibration.views import SOURCE_ROW
 from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.examples import ROW, Examples
-from litfeed.preparation import Recipe
+from litfeed.preparation import ChunkEncoder
 from litfeed.ragged import Array, offsets_of
-from litfeed.scramble import scramble
-from litfeed.sources import Chunk, Part, Reading, Rows
+from litfeed.sources import Chunk, Part, ReadOptions, Rows
 from litfeed.sources.file import File
 from litfeed.sources.hub import HubFile
 from litfeed.sources.remote import RemoteFile
 from litfeed.sources.selection import Slice
+from litfeed.splitmix import splitmix64
 from litfeed.store import Shard
 from litfeed.store.layout import FileSpan
-from litfeed.views.calibration import SOURCE_ROW
 
 _SMALL_DOWNLOAD_BYTES = 64 << 20
 _TYPICAL_ROW_BYTES = 1000
@@ -75,14 +75,14 @@ class Draw(Part):
         self.digest = digest([part.digest for part in self.parts], settings)
         self.size = self.count * (4 * self.width if self.width else _TYPICAL_ROW_BYTES)
 
-    def chunks(self, reading: Reading) -> Iterator[Any]:
+    def chunks(self, reading: ReadOptions) -> Iterator[Any]:
         yield self
 
     def check_unchanged(self) -> None:
         for part in self.parts:
             part.check_unchanged()
 
-    def encode(self, encode: Callable[[Sequence[Chunk]], tuple[Shard, Any]], reading: Reading) -> Shard:
+    def encode(self, encode: Callable[[Sequence[Chunk]], tuple[Shard, Any]], reading: ReadOptions) -> Shard:
         """In rounds, since only encoding tells what a row is worth. The result does not depend on their sizes."""
         wanted, candidates = self.count * (self.width or 1), self._candidates(reading)
         picks: list[Pick] = []
@@ -92,7 +92,7 @@ class Draw(Part):
             shards.append(shard := encode(_as_chunks(drawn))[0])
             picks += drawn
             have += int(self._worth(shard.examples).sum())
-            bad += sum(note.fate == "bad" for _, note in shard.notes)
+            bad += sum(event.status == "bad" for _, event in shard.events)
             step = max(min(-((have - wanted) * len(picks) // max(have, 1)), 4 * len(picks)), 1)
             if self.window and not have and len(picks) > _MOST_BARREN_ROWS:
                 break
@@ -115,17 +115,17 @@ class Draw(Part):
         places = order.argsort()
         examples = examples.take(kept := places[drawn].argsort(kind="stable"))
         examples.columns |= {ROW: places[drawn[kept]], SOURCE_ROW: numbers[drawn[kept]]}
-        notes = [(int(places[n + row]), note) for s, n in rounds for row, note in s.notes if n + row < len(order)]
+        events = [(int(places[n + row]), event) for s, n in rounds for row, event in s.events if n + row < len(order)]
         runs = groupby(enumerate(picks[index] for index in order), lambda item: (item[1].file, item[1].unit))
         return Shard(
             examples if len(examples) else Examples({}),
             np.concatenate([shard.lines for shard in shards])[order],
             np.concatenate([shard.hashes for shard in shards])[order],
             [FileSpan(next(run)[0], *file) for file, run in runs],
-            sorted(notes),
+            sorted(events),
         )
 
-    def _candidates(self, reading: Reading) -> Iterator[Pick]:
+    def _candidates(self, reading: ReadOptions) -> Iterator[Pick]:
         """Every row once, in the order in which they are drawn."""
         if self.seed is not None and not self.window:
             yield from self._shuffled(reading, self.seed)
@@ -135,17 +135,17 @@ class Draw(Part):
             yield from picks
             return
         while window := list(islice(picks, self.window)):
-            keys = scramble(np.array([pick.number for pick in window]), self.seed)
+            keys = splitmix64(np.array([pick.number for pick in window]), self.seed)
             yield from map(window.__getitem__, keys.argsort().tolist())
 
-    def _shuffled(self, reading: Reading, seed: int) -> Iterator[Pick]:
+    def _shuffled(self, reading: ReadOptions, seed: int) -> Iterator[Pick]:
         """Each pass over the source holds only the rows with the lowest keys; one pass is nearly always enough."""
         room, floor = self.count * (64 if self.width else 2) + 64, 0
         while True:
             held: dict[int, Pick] = {}
             ceiling = 2**64 - 1
             for first, rows, usable in self._scan(reading):
-                keys = scramble(first + usable, seed)
+                keys = splitmix64(first + usable, seed)
                 low = (floor <= keys) & (keys <= ceiling)
                 held.update(zip(keys[low].tolist(), _picks(rows, first, usable[low]), strict=True))
                 if len(held) > 2 * room:
@@ -156,7 +156,7 @@ class Draw(Part):
                 return
             room, floor = 8 * room, ceiling + 1
 
-    def _scan(self, reading: Reading) -> Iterator[tuple[int, Rows, Array]]:
+    def _scan(self, reading: ReadOptions) -> Iterator[tuple[int, Rows, Array]]:
         """Each chunk, with the number of its first row and the positions that may be drawn."""
         first, last = 0, np.inf if self.subset is None else max(self.subset, default=-1)
         for rows in (chunk.parse() for part in self.parts for chunk in part.chunks(reading)):
@@ -168,7 +168,7 @@ class Draw(Part):
             raise DataError(f"subset holds {last}, but {self.name} has rows 0 to {first - 1}.")
 
 
-class DrawRecipe(Recipe):
+class DrawRecipe(ChunkEncoder):
     def __call__(self, chunks: Sequence[Any]) -> tuple[Shard, list[int]]:
         if not isinstance(chunks[0], Draw):
             return super().__call__(chunks)

@@ -11,30 +11,31 @@ from litfeed.chat import Chat, ChatOptions, ChatReader, ChatTokenizer
 from litfeed.chat.messages import is_blank
 from litfeed.chat.rows import QUESTION_FIELDS, read_question
 from litfeed.chat.threads import text_of
+from litfeed.datamodules.calibration.views import DECODER_ONLY
 from litfeed.datamodules.chat import ChatEncoder
 from litfeed.datamodules.instruction.encoder import InstructionEncoder
 from litfeed.datamodules.instruction.styles import identity
-from litfeed.datamodules.text import TextEncoder
+from litfeed.datamodules.text.datamodule import TextEncoder
 from litfeed.errors import DataError
+from litfeed.events import Drop, RowEvents
 from litfeed.examples import ROW, Examples
 from litfeed.layouts.columns import CALIBRATION
 from litfeed.layouts.missing import is_empty, is_missing
 from litfeed.layouts.values import is_chat
-from litfeed.preparation import Drop, Encoder, Notes, text_field
+from litfeed.preparation import Encoder, text_field
 from litfeed.ragged import Array
-from litfeed.sources import Reading, Row
-from litfeed.views.calibration import DECODER_ONLY
+from litfeed.sources import ReadOptions, Row
 
 
 class _WholeChats(ChatTokenizer):
     """With no labels to place, one render of a chat serves, unless the template leaves part of a finished chat out."""
 
-    def encode(self, chats: Sequence[Chat], notes: Notes) -> Examples:
-        return self._encode_texts(chats, notes, self._text)
+    def encode(self, chats: Sequence[Chat], events: RowEvents) -> Examples:
+        return self._encode_texts(chats, events, self._text)
 
     def _text(self, chat: Chat) -> str:
         if all(map(is_blank, chat.messages)):
-            raise Drop("empty text")
+            raise Drop("empty text", "empty")
         if chat.messages[-1]["role"] != "assistant" or is_blank(chat.messages[-1]):
             return self.prompt(chat)
         threads, (messages, tools) = self._ready(chat)
@@ -67,7 +68,7 @@ class CalibrationEncoder(Encoder):
     joined: bool = False
     separator: str = ""
 
-    def reading(self) -> Reading:
+    def reading(self) -> ReadOptions:
         return replace(super().reading(), documents="line")
 
     def guess_columns(self, rows: list[Row]) -> dict[str, Any]:
@@ -90,14 +91,14 @@ class CalibrationEncoder(Encoder):
     def key(self, record: tuple[str, Any]) -> bytes:
         return super().key((record[0], identity(record[1])))
 
-    def encode(self, records: list[Any], notes: Notes) -> Examples:
+    def encode(self, records: list[Any], events: RowEvents) -> Examples:
         kinds, pieces = np.array([kind for kind, _ in records]), []
         for kind in dict.fromkeys(kinds.tolist()):
             rows = np.flatnonzero(kinds == kind)
             chosen = [records[row][1] for row in rows.tolist()]
             chosen = [text + self.separator for text in chosen] if kind == "text" and self.separator else chosen
-            examples = self._encoders[kind].encode(chosen, noted := Notes())
-            notes += [(int(rows[index]), note) for index, note in noted]
+            examples = self._encoders[kind].encode(chosen, inner_events := RowEvents())
+            events += [(int(rows[index]), event) for index, event in inner_events]
             if len(examples) and kind == "instruction" and not self.special_tokens:
                 examples = self._without_special_tokens(examples, chosen)
             if len(examples):

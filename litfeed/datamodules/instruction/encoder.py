@@ -11,11 +11,12 @@ from litfeed.chat.rows import QUESTION_FIELDS, answer_text, found_as, read_histo
 from litfeed.datamodules.instruction.styles import Instruction, Kind, as_chat, as_prompt, identity, unplaced_fields
 from litfeed.datamodules.instruction.trimming import longest_examples, trim_inputs
 from litfeed.errors import DataError
+from litfeed.events import Drop, RowEvents
 from litfeed.examples import CUTS, ROW, Examples
 from litfeed.layouts.columns import INSTRUCTION
 from litfeed.layouts.missing import is_empty, is_missing
 from litfeed.layouts.values import is_chat, is_plain_text
-from litfeed.preparation import Drop, Encoder, MissingField, Notes, text_field
+from litfeed.preparation import Encoder, MissingField, text_field
 from litfeed.preparation.encoder import pack
 from litfeed.sources import Row
 from litfeed.tokenization.answers import encode_answers, encode_prompts, trimmed
@@ -85,7 +86,7 @@ class InstructionEncoder(Encoder):
         has_prompt, has_answer = not is_missing(prompt), self.prompts_only or not is_missing(answer)
         one_is_enough = self.train_on_prompt and not self.prompts_only
         if not (has_prompt and has_answer) and not (one_is_enough and (has_prompt or has_answer)):
-            raise Drop("empty answer" if has_prompt else "empty instruction")
+            raise Drop("empty answer" if has_prompt else "empty instruction", "empty")
         history = read_history(self.reader, row, prompt) if "history" in row else ()
         system = text_field(row, "system") if "system" in row else ""
         record = Instruction(prompt, input_, answer, system, _kind_of(row, bool(history)), history)
@@ -100,8 +101,8 @@ class InstructionEncoder(Encoder):
     def key(self, record: Any) -> bytes:
         return pack(identity(record))
 
-    def encode(self, records: list[Any], notes: Notes) -> Examples:
-        examples = self._encode(records, notes)
+    def encode(self, records: list[Any], events: RowEvents) -> Examples:
+        examples = self._encode(records, events)
         if self.trim_to is None or not len(examples) or examples.ids.lengths.max() <= self.trim_to:
             return examples
         excess = longest_examples(examples, len(records)) - self.trim_to
@@ -110,7 +111,7 @@ class InstructionEncoder(Encoder):
         if not chosen or not (shorter := trim_inputs(self.engine, self._encode, chosen, excess[long], self.trim_to)):
             return examples
         for row in (mended := long[list(shorter)]).tolist():
-            notes.cut(row, f"input trimmed to fit max_length={self.trim_to}")
+            events.cut(row, f"input trimmed to fit max_length={self.trim_to}")
         again = self._encode(list(shorter.values()))
         again.columns[ROW] = mended[again.numbers(ROW)]
         return Examples.concatenate([examples.take(np.flatnonzero(~np.isin(examples.numbers(ROW), mended))), again])
@@ -131,35 +132,35 @@ class InstructionEncoder(Encoder):
             raise DataError('the row holds messages or tools, which only a chat template writes. Set style="chat".')
         return read_row(self.reader, row, needs_answer=not self.prompts_only)
 
-    def _encode(self, records: list[Any], notes: Notes | None = None) -> Examples:
+    def _encode(self, records: list[Any], events: RowEvents | None = None) -> Examples:
         in_chat_style = np.array([self.style_of(record) == "chat" for record in records])
         pieces = []
         for chosen, encode in ((~in_chat_style, self._encode_texts), (in_chat_style, self._encode_chats)):
             if len(rows := np.flatnonzero(chosen)):
-                examples = encode([records[row] for row in rows.tolist()], noted := Notes())
-                if notes is not None:
-                    notes += [(int(rows[index]), note) for index, note in noted]
+                examples = encode([records[row] for row in rows.tolist()], inner_events := RowEvents())
+                if events is not None:
+                    events += [(int(rows[index]), event) for index, event in inner_events]
                 if len(examples):
                     pieces.append(Examples(examples.columns | {ROW: rows[examples.numbers(ROW)]}))
         return pieces[0] if len(pieces) == 1 else Examples.concatenate(pieces or [Examples({})])
 
-    def _encode_chats(self, records: list[Any], notes: Notes) -> Examples:
+    def _encode_chats(self, records: list[Any], events: RowEvents) -> Examples:
         eos = self.tokenizer.eos_token
         chats = []
         for record in records:
             if isinstance(record, Instruction) and eos and eos in record.answer:  # the template closes the answer
                 record = record._replace(answer=trimmed(record.answer, None, eos))
             chats.append(as_chat(record) if isinstance(record, Instruction) else record)
-        examples = (self.chats.encode_prompts if self.prompts_only else self.chats.encode)(chats, notes)
+        examples = (self.chats.encode_prompts if self.prompts_only else self.chats.encode)(chats, events)
         examples.columns.pop(CUTS, None)
         return examples
 
-    def _encode_texts(self, records: list[Instruction], notes: Notes) -> Examples:
+    def _encode_texts(self, records: list[Instruction], events: RowEvents) -> Examples:
         prompts, rows = list(map(self._prompt, records)), {ROW: np.arange(len(records))}
         for index in self.control_tokens.holders(prompts):
             prompts[index] = self._prompt(self._with_tokens_marked(records[index]))
             if CUT in prompts[index]:
-                notes.remark(index, TYPED)
+                events.remark(index, TYPED, "typed_token")
         if self.prompts_only:
             return Examples({"input_ids": encode_prompts(self.engine, prompts), **rows})
         answers = [record.answer for record in records]
@@ -167,7 +168,7 @@ class InstructionEncoder(Encoder):
             answer = trimmed(answers[index], self.tokenizer.bos_token, None)
             answers[index] = self.control_tokens.mark_text(answer, "answer")
             if CUT in answers[index]:
-                notes.remark(index, TYPED)
+                events.remark(index, TYPED, "typed_token")
         if self.style is None and self.separator is None and all(map(_runs_into, prompts, answers)):
             self.leftovers.guess("each prompt runs into its answer, as written; set separator or style to part them")
         return Examples(encode_answers(self.engine, prompts, answers, self.train_on_prompt).columns | rows)

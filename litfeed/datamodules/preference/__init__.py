@@ -1,0 +1,5 @@
+"""Chosen and rejected answers, for DPO and its relatives."""
+
+from litfeed.datamodules.preference.datamodule import PreferenceDataModule
+
+__all__ = ["PreferenceDataModule"]

@@ -1,0 +1,17 @@
+"""Classes and tags. The cache holds their names, and numbers are given at setup, so all splits and ranks agree."""
+
+from litfeed.datamodules.supervised.labels.reading import Label, read_label, read_list, read_tags
+from litfeed.datamodules.supervised.labels.stored import label_columns
+from litfeed.datamodules.supervised.labels.vocabulary import MULTI_LABEL, REGRESSION, SINGLE_LABEL, Labels
+
+__all__ = [
+    "MULTI_LABEL",
+    "REGRESSION",
+    "SINGLE_LABEL",
+    "Label",
+    "Labels",
+    "label_columns",
+    "read_label",
+    "read_list",
+    "read_tags",
+]

@@ -1,0 +1,5 @@
+"""Plain text, for pretraining and masked LM."""
+
+from litfeed.datamodules.text.datamodule import TextDataModule
+
+__all__ = ["TextDataModule"]
