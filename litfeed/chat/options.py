@@ -14,12 +14,18 @@ from litfeed.tokenization import Engine
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class TemplateOptions:
+    """Options of every task that renders a chat template.
+
+    Args:
+        chat_template: A Jinja template, or the path of a file that holds one. By default the tokenizer's own is used.
+        chat_template_kwargs: Extra variables for the template, such as `{"enable_thinking": False}`.
+        date: The date that a template prints as today's, as a date or as `YYYY-MM-DD`. It is fixed so that the token
+            ids do not change from one day to the next.
+    """
+
     chat_template: str | None = None
-    """A Jinja template, or the path of one, to use instead of the tokenizer's."""
     chat_template_kwargs: dict[str, Any] | None = None
-    """Variables for the template, such as `enable_thinking`."""
-    date: Any = "2025-01-01"
-    """The date that a template prints as today's, as YYYY-MM-DD."""
+    date: str | datetime.date = "2025-01-01"
 
     def chat_options(self, **fixed: Any) -> "ChatOptions":
         """The chat options among this object's, and those that the task fixes: checked, with a template file read."""
@@ -41,12 +47,20 @@ class TemplateOptions:
 
 @dataclasses.dataclass(kw_only=True, eq=False)
 class ChatOptions(TemplateOptions):
+    """Options of the tasks that train on whole chats.
+
+    Args:
+        train_on: Which tokens are trained: every `assistant` turn, only the `last` one, or `all` tokens, which also
+            keeps each chat in one example.
+        history: What to do when the template rewrites earlier turns, as by stripping their reasoning. `exact` starts a
+            new example, so that each turn is trained in the context it has at inference. `single` keeps one example
+            per chat, and trains the earlier turns as the last turn's context shows them.
+        reasoning: Whether to `keep` the reasoning in assistant messages and train on it, or to `drop` it.
+    """
+
     train_on: Literal["assistant", "last", "all"] = "assistant"
-    """Train every assistant turn, the last one, or every token."""
     history: Literal["exact", "single"] = "exact"
-    """Where a template rewrites earlier turns: start a new example, or keep to one example a chat."""
     reasoning: Literal["keep", "drop"] = "keep"
-    """Whether the reasoning in the data is trained."""
 
     def template_for(self, engine: Engine) -> str | dict[str, str] | None:
         """The source of the template in use, or of each of several by name."""

@@ -31,7 +31,7 @@ class ChatTokenizer:
         control = {token for token, special in added.items() if special or (token in text and token.strip())}
 
         def threads_for(source: str) -> Threads:
-            return Threads(Grammar(Template(source, variables, options.date), control, tokenizer.eos_token))
+            return Threads(Grammar(Template(source, variables, str(options.date)), control, tokenizer.eos_token))
 
         self.plain = threads_for(sources.get("default") or next(iter(sources.values())))
         self.with_tools = threads_for(sources["tool_use"]) if "tool_use" in sources else self.plain
