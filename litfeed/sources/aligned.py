@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 
 from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.sources.file import File, reading_errors
-from litfeed.sources.part import Part, ReadOptions, Row, Rows
+from litfeed.sources.local import LocalFile
+from litfeed.sources.part import Part, Range, ReadOptions, Row, Rows
+from litfeed.sources.ranges import WholePart
 from litfeed.sources.rows import gather
 
 
@@ -18,8 +21,18 @@ class AlignedFiles(Part):
         self.digest = digest("aligned", source.digest, target.digest)
         self.size = None if source.size is None or target.size is None else source.size + target.size
 
-    def chunks(self, reading: ReadOptions) -> Iterator[Rows]:
+    def chunks(self, options: ReadOptions) -> Iterator[Rows]:
         return gather(self.name, self._rows())
+
+    def ranges(self, options: ReadOptions) -> Iterator[Range] | None:
+        if isinstance(self.source, LocalFile) and isinstance(self.target, LocalFile):
+            return iter([WholePart(self, self.source.estimated_size + self.target.estimated_size)])
+        return None
+
+    def local_files(self) -> list[Path]:
+        if isinstance(self.source, LocalFile) and isinstance(self.target, LocalFile):
+            return [self.source.path, self.target.path]
+        return []
 
     def check_unchanged(self) -> None:
         self.source.check_unchanged()

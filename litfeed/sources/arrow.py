@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 from litfeed.layouts.values import MAX_DEPTH, too_deep
 from litfeed.sources.file import File, reading_errors
@@ -54,11 +54,22 @@ class ArrowRows:
 
 
 def read_parquet(file: File, reading: ReadOptions) -> Iterator[ArrowRows]:
+    with file.open(seekable=True) as stream:
+        parquet = open_parquet(stream)
+        yield from cut_batches(file.name, parquet.iter_batches(parquet_batch_rows(parquet), use_threads=False))
+
+
+def open_parquet(stream: IO[bytes], metadata: Any = None) -> Any:
+    """Return a `ParquetFile` that reads a little at a time and verifies checksums."""
     import pyarrow.parquet as pq
 
-    with file.open(seekable=True) as stream:
-        parquet = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True)
-        yield from cut_batches(file.name, parquet.iter_batches(batch_rows(_row_bytes(parquet)), use_threads=False))
+    return pq.ParquetFile(
+        stream, metadata=metadata, buffer_size=CHUNK_BYTES, pre_buffer=False, page_checksum_verification=True
+    )
+
+
+def parquet_batch_rows(parquet: Any) -> int:
+    return batch_rows(_row_bytes(parquet))
 
 
 def batch_rows(row_bytes: float) -> int:
@@ -103,10 +114,10 @@ def read_arrow(file: File, reading: ReadOptions) -> Iterator[ArrowRows]:
             yield from cut_batches(file.name, pa.ipc.open_stream(stream))
 
 
-def cut_batches(file: str, batches: Iterable[Any]) -> Iterator[ArrowRows]:
+def cut_batches(file: str, batches: Iterable[Any], first_row: int = 1) -> Iterator[ArrowRows]:
     import pyarrow as pa
 
-    row = 1
+    row = first_row
     for batch in batches:
         batch.validate(full=True)  # Arrow trusts offsets, so damaged ones would crash the process
         # A dictionary would go along whole with every chunk.

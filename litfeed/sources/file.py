@@ -37,9 +37,9 @@ class File(Part):
     def open_stored(self) -> IO[bytes]:
         """The bytes as they are stored, compressed or not."""
 
-    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]:
+    def chunks(self, options: ReadOptions) -> Iterator[Chunk]:
         with reading_errors(self.name):
-            yield from self.reader(self, reading)
+            yield from self.reader(self, options)
 
     @contextmanager
     def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:

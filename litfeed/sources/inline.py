@@ -23,7 +23,7 @@ class InlineRows(Part):
         self.name, self.values = name, values
         self.digest, self.size = hash_rows(values)
 
-    def chunks(self, reading: ReadOptions) -> Iterator[Rows]:
+    def chunks(self, options: ReadOptions) -> Iterator[Rows]:
         with reading_errors(self.name):
             for rows in gather(self.name, entries(self.values), "row"):
                 rows.rows = pickle.loads(pickle.dumps(rows.rows))  # a transform may change its row in place

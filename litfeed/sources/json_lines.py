@@ -66,12 +66,16 @@ def cut_lines(file: str, blocks: Iterable[bytes]) -> Iterator[JsonLines]:
         if end:
             data = b"".join([*pieces, memoryview(block)[:end]])
             yield JsonLines(file, data, line, len(data))
-            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))  # 10x bytes.count
+            line += count_line_ends(block)
             pieces, waiting = [], 0
         pieces.append(block[end:])
         waiting += len(block) - end
     if waiting:
         yield JsonLines(file, b"".join([*pieces, b"\n"]), line, waiting)
+
+
+def count_line_ends(data: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))  # 10x as fast as bytes.count
 
 
 def any_too_deep(rows: list[Row], codes: np.ndarray, ends: np.ndarray) -> bool:

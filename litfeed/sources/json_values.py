@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -45,15 +46,22 @@ def _rows_inside(whole: Rows, reading: ReadOptions) -> Iterator[Rows] | None:
     return gather(whole.file, entries, "row", guesses=[f"the rows are those under {excerpt(key)}"])
 
 
+def json_style(head: bytes) -> Literal["array", "indented objects", "lines"]:
+    """Tell from a file's first block how it holds its rows. The suffixes `.json` and `.jsonl` are used for all."""
+    if head.startswith(b"[", _text_start(head, 0)) and not _ARRAY_A_LINE.match(head):
+        return "array"
+    return "indented objects" if _INDENTED_OBJECT.match(head) else "lines"
+
+
 def _cut(file: File) -> Iterator["JsonValues | JsonLines"]:
-    """The content decides the layout, since `.json` and `.jsonl` are each used for both."""
     blocks = file.blocks()
     head = next(blocks)
-    start = _text_start(head, 0)
-    if head.startswith(b"[", start) and not _ARRAY_A_LINE.match(head):
+    style = json_style(head)
+    if style == "array":
+        start = _text_start(head, 0)
         line = 1 + head.count(b"\n", 0, start)
         return _cut_values(file.name, chain([head[start + 1 :]], blocks), line, in_array=True)
-    if _INDENTED_OBJECT.match(head):
+    if style == "indented objects":
         return _cut_values(file.name, chain([head], blocks), 1, in_array=False)
     return cut_lines(file.name, chain([head], blocks))
 

@@ -22,8 +22,8 @@ class LabelledPart(Part):
         self.part = part
         self.name, self.digest, self.size, self.endless = part.name, part.digest, part.size, part.endless
 
-    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]:
-        return (_LabelledChunk(chunk, chunk.size) for chunk in self.part.chunks(reading))
+    def chunks(self, options: ReadOptions) -> Iterator[Chunk]:
+        return (_LabelledChunk(chunk, chunk.size) for chunk in self.part.chunks(options))
 
     def check_unchanged(self) -> None:
         self.part.check_unchanged()

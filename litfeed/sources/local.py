@@ -1,17 +1,24 @@
 """Files on this machine, known by the hash of their content."""
 
+import contextlib
 import difflib
 import glob
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from litfeed.digests import digest, file_digests, hash_file, stamp
 from litfeed.errors import DataError, excerpt
-from litfeed.sources.file import File
+from litfeed.sources.arrow import read_parquet
+from litfeed.sources.file import File, reading_errors
 from litfeed.sources.folders import DataFiles, find_files
 from litfeed.sources.formats import how_to_read
-from litfeed.sources.part import Part
+from litfeed.sources.json_values import read_json
+from litfeed.sources.part import Part, Range, ReadOptions
+from litfeed.sources.ranges import WholePart, json_ranges, parquet_ranges
+
+_TYPICAL_COMPRESSION_RATIO = 4
 
 
 class LocalFile(File):
@@ -21,6 +28,28 @@ class LocalFile(File):
 
     def open_stored(self) -> IO[bytes]:
         return self.path.open("rb")
+
+    def ranges(self, options: ReadOptions) -> Iterator[Range]:
+        return iter(self._cut(options) or [WholePart(self, self.estimated_size)])
+
+    @property
+    def estimated_size(self) -> int:
+        """The size in bytes after decompression, which is a guess for a compressed file."""
+        return self.stamped[0] * (_TYPICAL_COMPRESSION_RATIO if self.compression else 1)
+
+    def local_files(self) -> list[Path]:
+        return [self.path]
+
+    def _cut(self, options: ReadOptions) -> list[Range]:
+        if self.compression:
+            return []
+        # A damaged file stays whole, and reading it then reports the damage.
+        with contextlib.suppress(DataError), reading_errors(self.name):
+            if self.reader is read_json:
+                return json_ranges(self, options)
+            if self.reader is read_parquet:
+                return parquet_ranges(self, options)
+        return []
 
     def check_unchanged(self) -> None:
         try:

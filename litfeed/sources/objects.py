@@ -34,7 +34,7 @@ class Table(Part):
         else:
             self.digest, self.size = self._hash(None)
 
-    def chunks(self, reading: ReadOptions) -> Iterator[ArrowRows]:
+    def chunks(self, options: ReadOptions) -> Iterator[ArrowRows]:
         with reading_errors(self.name):
             # The schema is set anew because the table's own may lack the class names or hold stale ones.
             notes = self.dataset.features.arrow_schema.metadata
@@ -56,7 +56,7 @@ class Stream(Part):
     def __init__(self, name: str, digest: str, open: Callable[[], datasets.IterableDataset], *, endless: bool) -> None:
         self.name, self.digest, self.open, self.endless, self.size = name, digest, open, endless, None
 
-    def chunks(self, reading: ReadOptions) -> Iterator[Rows]:
+    def chunks(self, options: ReadOptions) -> Iterator[Rows]:
         with reading_errors(self.name):
             dataset = self.open()
             names = class_names(dataset.features.arrow_schema) if dataset.features else {}

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 Row = dict[Any, Any]
@@ -84,7 +85,7 @@ class Range(Protocol):
     def size(self) -> int:
         """About how many bytes of text it holds."""
 
-    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]: ...
+    def chunks(self, options: ReadOptions) -> Iterator[Chunk]: ...
 
 
 class Part(ABC):
@@ -99,12 +100,16 @@ class Part(ABC):
     """It is a stream, which may never end."""
 
     @abstractmethod
-    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]:
+    def chunks(self, options: ReadOptions) -> Iterator[Chunk]:
         """The same chunks on every call. A fault that spoils more than a row is a `DataError`."""
 
-    def ranges(self, reading: ReadOptions) -> Iterator[Range] | None:
+    def ranges(self, options: ReadOptions) -> Iterator[Range] | None:
         """Cut the part into ranges, in order and the same on every call. None if only this process can read it."""
         return None
+
+    def local_files(self) -> list[Path]:
+        """Return the absolute paths of the files that the part's ranges open."""
+        return []
 
     def check_unchanged(self) -> None:  # noqa: B027
         """Raise a `DataError` if the content is no longer the one that `digest` stands for."""

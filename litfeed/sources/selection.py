@@ -77,8 +77,8 @@ class Slice(Part):
         if any(term.needs_count and part.endless for term, parts in terms for part in parts):
             raise DataError(f"{name} is a stream of unknown length. In `split`, count rows from its start.")
 
-    def chunks(self, reading: ReadOptions) -> Iterator[Chunk]:
-        chunks = (chunk for term, parts in self.terms for chunk in _term_chunks(term, parts, reading))
+    def chunks(self, options: ReadOptions) -> Iterator[Chunk]:
+        chunks = (chunk for term, parts in self.terms for chunk in _term_chunks(term, parts, options))
         return _between(chunks, 0, self.limit)
 
     def check_unchanged(self) -> None:
@@ -102,9 +102,9 @@ def _cut(label: str, terms: list[tuple[Term, list[Part]]], limit: int | None) ->
     return [Slice(label, terms, limit)]
 
 
-def _term_chunks(term: Term, parts: list[Part], reading: ReadOptions) -> Iterator[Chunk]:
+def _term_chunks(term: Term, parts: list[Part], options: ReadOptions) -> Iterator[Chunk]:
     def chunks() -> Iterator[Chunk]:
-        return (chunk for part in parts for chunk in part.chunks(reading))
+        return (chunk for part in parts for chunk in part.chunks(options))
 
     return _between(chunks(), *term.bounds(sum(_counted(chunk)[1] for chunk in chunks()) if term.needs_count else 0))
 

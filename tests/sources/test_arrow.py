@@ -110,13 +110,13 @@ def test_a_stream_changes_with_its_code_and_with_the_end_of_its_file(read, parts
 def test_every_rank_and_every_pass_agree_on_a_stream(tmp_path):
     script = """
 import pathlib, sys, datasets
-from litfeed.sources import Reading, Source
+from litfeed.sources import ReadOptions, Source
 
 table = datasets.Dataset.from_dict({"text": list("abcdef")})
 stream = table.to_iterable_dataset(2).shuffle(seed=1).map(lambda row: row).take(5)
 for _ in range(2):
     [part] = Source(stream).parts(pathlib.Path(sys.argv[1]), refresh=True)["train"]
-    list(part.chunks(Reading()))
+    list(part.chunks(ReadOptions()))
     print(part.digest)
 """
     printed = [subprocess.check_output([sys.executable, "-c", script, tmp_path / rank]) for rank in "01"]

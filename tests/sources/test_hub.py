@@ -35,13 +35,13 @@ COMMITS = {OLD: FILES, NEW: {**FILES, "chats/train-1.jsonl": b'{"text":"new"}\n'
 CLIENT = """
 import json, pathlib, sys
 from litfeed.errors import DataError
-from litfeed.sources import Reading, Source
+from litfeed.sources import ReadOptions, Source
 
 for line in sys.stdin:
     memo, refresh, read, options = json.loads(line)
     try:
         answer = {
-            split: [row["text"] for part in parts for chunk in part.chunks(Reading()) for row in chunk.parse().rows]
+            split: [row["text"] for part in parts for chunk in part.chunks(ReadOptions()) for row in chunk.parse().rows]
             if read else [part.digest for part in parts]
             for split, parts in Source(**options).parts(pathlib.Path(memo), refresh=refresh).items()
         }

@@ -80,9 +80,9 @@ def test_changing_a_parsed_row_leaves_the_users_alone(parts):
 def test_a_local_file_needs_no_heavy_import(write, tmp_path):
     script = f"""
 import sys, pathlib
-from litfeed.sources import Reading, Source
+from litfeed.sources import ReadOptions, Source
 [part] = Source({str(write("a.jsonl", "{}"))!r}).parts(pathlib.Path({str(tmp_path)!r}), refresh=True)["train"]
-[chunk.parse() for chunk in part.chunks(Reading())]
+[chunk.parse() for chunk in part.chunks(ReadOptions())]
 assert not {{"datasets", "pyarrow", "fsspec", "torch", "lightning", "transformers"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
