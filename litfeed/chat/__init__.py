@@ -5,6 +5,7 @@ from litfeed.chat.options import ChatOptions, TemplateOptions
 from litfeed.chat.reading import ChatReader
 from litfeed.chat.threads import Exchange, Thread
 from litfeed.chat.tokenizer import ChatTokenizer
+from litfeed.chat.whole_chats import WholeChatTokenizer
 
 __all__ = [
     "Chat",
@@ -15,4 +16,5 @@ __all__ = [
     "Message",
     "TemplateOptions",
     "Thread",
+    "WholeChatTokenizer",
 ]
