@@ -1,23 +1,20 @@
 """Rows of any format as plain token ids, each through its own task's Encoder."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from litfeed.chat import Chat, ChatOptions, ChatReader, ChatTokenizer
-from litfeed.chat.messages import is_blank
+from litfeed.chat import ChatOptions, ChatReader, ChatTokenizer, WholeChatTokenizer
 from litfeed.chat.rows import QUESTION_FIELDS, read_question
-from litfeed.chat.threads import text_of
 from litfeed.datamodules.calibration.views import DECODER_ONLY
 from litfeed.datamodules.chat import ChatEncoder
 from litfeed.datamodules.instruction.encoder import InstructionEncoder
 from litfeed.datamodules.instruction.styles import identity
 from litfeed.datamodules.text.datamodule import TextEncoder
 from litfeed.errors import DataError
-from litfeed.events import Drop, RowEvents
+from litfeed.events import RowEvents
 from litfeed.examples import ROW, Examples
 from litfeed.layouts.columns import CALIBRATION
 from litfeed.layouts.missing import is_empty, is_missing
@@ -27,29 +24,10 @@ from litfeed.ragged import Array
 from litfeed.sources import ReadOptions, Row
 
 
-class _WholeChats(ChatTokenizer):
-    """With no labels to place, one render of a chat serves, unless the template leaves part of a finished chat out."""
-
-    def encode(self, chats: Sequence[Chat], events: RowEvents) -> Examples:
-        return self._encode_texts(chats, events, self._text)
-
-    def _text(self, chat: Chat) -> str:
-        if all(map(is_blank, chat.messages)):
-            raise Drop("empty text", "empty")
-        if chat.messages[-1]["role"] != "assistant" or is_blank(chat.messages[-1]):
-            return self.prompt(chat)
-        threads, (messages, tools) = self._ready(chat)
-        text = threads.grammar.render(messages, tools, False)
-        parts = (message.get(key) for message in messages for key in ("content", "reasoning_content"))
-        if all(part.strip() in text for part in parts if isinstance(part, str)):
-            return text
-        return text_of(self.threads(chat, self.answers(chat.messages))[0])
-
-
 class _WholeChatEncoder(ChatEncoder):
     @cached_property
     def chats(self) -> ChatTokenizer:
-        return _WholeChats(self.engine, self.options)
+        return WholeChatTokenizer(self.engine, self.options)
 
     @cached_property
     def reader(self) -> ChatReader:
