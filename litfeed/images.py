@@ -1,4 +1,4 @@
-"""Images as rows name them, and as a processor lays them out. Pillow is imported only when one is opened."""
+"""Reads the images that rows name, and runs a processor on them. Pillow is imported only when it is needed."""
 
 import base64
 import io
@@ -13,21 +13,29 @@ from xxhash import xxh3_64_hexdigest
 from litfeed.digests import stamp
 from litfeed.errors import DataError, excerpt
 
-_KEYS = ("bytes", "image", "image_url", "url", "path")
+_SOURCE_KEYS = ("bytes", "image", "image_url", "url", "path")
 
 
 class Image(NamedTuple):
+    """An image that has been found and checked. It holds no pixels.
+
+    Args:
+        source: The file's path, or the file's bytes if the row itself holds the image.
+        size: Its width and height, once upright.
+        digest: A hash of the file's bytes.
+        stamp: The file's `digests.stamp`, which shows cheaply that it has not changed. Empty if there is no file.
+    """
+
     source: str | bytes
-    """A file's path, or the encoded file itself where the row holds it."""
     size: tuple[int, int]
     digest: str
     stamp: list[int]
 
 
 def source_of(value: Any) -> Any:
-    """What a content part or a `datasets` image holds; None for a part that only marks a place."""
+    """Return the image inside a content part or a `datasets` image, or None for a part that only marks a place."""
     while isinstance(value, dict):
-        value = next((value[key] for key in _KEYS if value.get(key) is not None), None)
+        value = next((value[key] for key in _SOURCE_KEYS if value.get(key) is not None), None)
     return value
 
 
@@ -35,7 +43,8 @@ def read_image(value: Any, folders: Sequence[Path]) -> Image:
     """Find an image and decode all of it, so that a broken one fails now. A relative path is tried in each folder."""
     source = source_of(value)
     if hasattr(source, "save"):  # a PIL image
-        open_image(source).save(buffer := io.BytesIO(), "PNG")
+        buffer = io.BytesIO()
+        open_image(source).save(buffer, "PNG")
         source = buffer.getvalue()
     elif isinstance(source, str) and source.startswith("data:"):
         try:
@@ -46,12 +55,12 @@ def read_image(value: Any, folders: Sequence[Path]) -> Image:
         return Image(source, open_image(source).size, xxh3_64_hexdigest(source), [])
     if not isinstance(source, str | Path) or not source:
         raise DataError(f"an image is {excerpt(value)}; expected a path, bytes or a data URL.")
-    path = _find(str(source), folders)
+    path = _find_file(str(source), folders)
     return Image(str(path), open_image(str(path)).size, xxh3_64_hexdigest(path.read_bytes()), stamp(path))
 
 
 def open_image(source: Any) -> Any:
-    """Upright and in RGB, as `transformers` loads an image for inference."""
+    """Return a PIL image, upright and in RGB, as `transformers` loads an image for inference."""
     from PIL import Image as pillow
     from transformers.image_utils import load_image
 
@@ -67,7 +76,7 @@ def open_image(source: Any) -> Any:
 
 
 def fault_since(path: str, digest: str, stamped: list[int]) -> str | None:
-    """What has happened to a file since it was read. One that was only touched or copied is as good as before."""
+    """Return what has happened to a file since it was read, or None if its bytes are still the same."""
     try:
         same = stamp(Path(path)) == stamped or xxh3_64_hexdigest(Path(path).read_bytes()) == digest
     except OSError:
@@ -81,32 +90,42 @@ def image_token_id(processor: Any) -> int:
 
 
 def process(processor: Any, images: list[list[Any]], options: dict[str, Any], **more: Any) -> dict[str, Any]:
-    """The processor's output for texts that hold these images after one word. Only the images' part is tensors."""
-    texts = [" ".join(["a", *[processor.image_token] * len(own)]) for own in images]
-    as_lists, as_tensors = {"return_tensors": None, "padding": False}, options | {"return_tensors": "pt"}
-    given = images if any(images) else None
-    return dict(processor(text=texts, images=given, text_kwargs=as_lists, images_kwargs=as_tensors, **more))
+    """Run the processor on a list of images for each example. Image outputs are tensors, and text outputs are lists.
+
+    A processor wants text too, so each example is given one word and a placeholder for each image.
+    """
+    texts = [" ".join(["a", *[processor.image_token] * len(example_images)]) for example_images in images]
+    output = processor(
+        text=texts,
+        images=images if any(images) else None,
+        text_kwargs={"return_tensors": None, "padding": False},
+        images_kwargs=options | {"return_tensors": "pt"},
+        **more,
+    )
+    return dict(output)
 
 
-def expansions(processor: Any, sizes: Sequence[tuple[int, int]], options: dict[str, Any]) -> list[str]:
-    """The text that the processor puts in the place of each image of one example. Only their sizes decide it."""
+def expanded_placeholders(processor: Any, sizes: Sequence[tuple[int, int]], options: dict[str, Any]) -> list[str]:
+    """Return the text that the processor writes for each image of one example. Only their sizes decide it."""
     from PIL import Image as pillow
 
-    cheap = {"do_rescale": False, "do_normalize": False, "resample": pillow.Resampling.NEAREST}
+    skip_pixel_work = {"do_rescale": False, "do_normalize": False, "resample": pillow.Resampling.NEAREST}
     blanks = [pillow.new("RGB", size) for size in sizes]
     try:
-        made = process(processor, [blanks], options | cheap, return_text_replacement_offsets=True)
+        output = process(processor, [blanks], options | skip_pixel_work, return_text_replacement_offsets=True)
     except (ValueError, TypeError, RuntimeError) as error:
         shapes = ", ".join(f"{width}x{height}" for width, height in sizes)
         raise DataError(f"the processor rejects images of {shapes} pixels: {error}") from error
-    texts = [found["replacement"] for found in (made.get("text_replacement_offsets") or [[]])[0]]
-    if len(texts) != len(sizes) or "cross_attention_mask" in made:
+    replacements = (output.get("text_replacement_offsets") or [[]])[0]
+    texts = [each["replacement"] for each in replacements]
+    if len(texts) != len(sizes) or "cross_attention_mask" in output:
         raise DataError(f"{type(processor).__name__} does not lay images out as tokens of the text, as is needed here.")
     return texts
 
 
-def _find(name: str, folders: Sequence[Path]) -> Path:
-    name = unquote(name.removeprefix("file://")) if name.startswith("file://") else name
+def _find_file(name: str, folders: Sequence[Path]) -> Path:
+    if name.startswith("file://"):
+        name = unquote(name.removeprefix("file://"))
     if "://" in name:
         raise DataError(f"the image {excerpt(name)} is a URL. Download it, and give its path.")
     paths = list(dict.fromkeys(folder / Path(name).expanduser() for folder in folders))

@@ -1,13 +1,13 @@
-"""Ready transforms: named spans in a user's turns, a forced answer, and several transforms as one."""
+"""Built-in transforms: `AddSpan` names text in user turns, `ForceAnswer` sets the answer, `Chain` runs several."""
 
 import inspect
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from litfeed.chat.marks import HAS_SPANS, RESPONSE, Part, Parts, check_name, take_parts, with_parts_aside
+from litfeed.chat.marks import HAS_SPANS, RESPONSE, PartsByMessage, TextPart, check_name, take_parts, with_parts_aside
 from litfeed.chat.messages import Message
-from litfeed.chat.reading import ChatReader
+from litfeed.chat.reader import ChatReader
 from litfeed.chat.turns import INLINE_REASONING
 from litfeed.errors import DataError, check_choice, excerpt
 from litfeed.layouts.messages import CHAT_COLUMNS
@@ -17,22 +17,24 @@ from litfeed.sources import Row
 
 __all__ = ["AddSpan", "Chain", "ForceAnswer"]
 
-_TURNS = {"all": slice(None), "first": slice(1), "last": slice(-1, None)}
+_TURN_SLICES = {"all": slice(None), "first": slice(1), "last": slice(-1, None)}
 
-Turns = Literal["all", "first", "last"]
+TurnChoice = Literal["all", "first", "last"]
 
 
 class _SpanTransform:
-    """Edits a chat of any shape, and writes it back with its spans as content parts."""
+    """Reads a row's chat, lets a subclass edit it, and writes it back with its spans as content parts."""
 
     span_names: list[str]
+    """The spans that the transform adds. `ChatDataModule` reads this to know which masks its batches have."""
 
-    def __init__(self, turns: Turns, column: str | None, **texts: Any) -> None:
-        check_choice("turns", turns, *_TURNS)
+    def __init__(self, turns: TurnChoice, column: str | None, **texts: object) -> None:
+        check_choice("turns", turns, *_TURN_SLICES)
         for option, text in texts.items():
             if not isinstance(text, str | None):
                 raise DataError(f"{option} is {excerpt(text)}; expected text.")
-        self.turns, self.column = turns, column
+        self.turns = turns
+        self.column = column
 
     def __call__(self, row: Row) -> Row:
         column = self.column or next((name for name in row if folded(name) in CHAT_COLUMNS), None)
@@ -41,30 +43,37 @@ class _SpanTransform:
                 f"{type(self).__name__} finds no chat in the columns {excerpt(list(row), 200)}. A transform runs "
                 'before `columns`, so give it column="<column>", or make the messages earlier in a Chain.'
             )
-        messages = ChatReader().messages(with_parts_aside(row[column]))
-        self.edit(messages, parts := take_parts(messages))
-        for index, own in parts.items():
-            content = [{"type": "text", "text": text, "span": name} for text, name in own]
+        messages = ChatReader().read_messages(with_parts_aside(row[column]))
+        parts = take_parts(messages)
+        self.edit(messages, parts)
+        for index, message_parts in parts.items():
+            content = [{"type": "text", "text": text, "span": name} for text, name in message_parts]
             messages[index] = messages[index] | {"content": content}
         return {**row, column: messages, HAS_SPANS: True}
 
-    def edit(self, messages: list[Message], parts: Parts) -> None:
+    def edit(self, messages: list[Message], parts: PartsByMessage) -> None:
+        """Change `messages` and `parts` in place. A message's entry in `parts` becomes its content."""
         raise NotImplementedError
 
-    def chosen(self, messages: list[Message], role: str) -> list[int]:
-        return [index for index, message in enumerate(messages) if message["role"] == role][_TURNS[self.turns]]
+    def selected_turns(self, messages: list[Message], role: str) -> list[int]:
+        """Return the indices of the messages of this role that `turns` selects."""
+        return [index for index, message in enumerate(messages) if message["role"] == role][_TURN_SLICES[self.turns]]
 
 
 class AddSpan(_SpanTransform):
     """Adds text to a user's turns, or replaces a pattern in them. Batches show that text in `<name>_mask`.
 
     Args:
-        prefix: Goes before the turn's text, with nothing between them.
-        suffix: Goes after it.
+        name: The span's name.
+        prefix: Text to put before the turn's own, with nothing between them.
+        suffix: Text to put after the turn's own.
         pattern: A regular expression. It is not looked for in the spans of earlier transforms.
         replacement: The plain text that each match becomes. By default a match stays, and is only named.
-        turns: Which of the user's turns are changed.
+        turns: Which of the user's turns are changed: `all`, the `first` or the `last`.
         column: The column of the chat, if it has none of the usual names.
+
+    Example:
+        >>> data = ChatDataModule("chats.jsonl", tokenizer, transform=AddSpan("suffix", suffix=" ! ! !"))
     """
 
     def __init__(
@@ -75,7 +84,7 @@ class AddSpan(_SpanTransform):
         suffix: str = "",
         pattern: str | None = None,
         replacement: str | None = None,
-        turns: Turns = "all",
+        turns: TurnChoice = "all",
         column: str | None = None,
     ) -> None:
         super().__init__(turns, column, prefix=prefix, suffix=suffix, pattern=pattern, replacement=replacement)
@@ -88,22 +97,32 @@ class AddSpan(_SpanTransform):
             self.pattern = re.compile(pattern) if pattern else None
         except re.error as error:
             raise DataError(f"pattern {excerpt(pattern)} is no regular expression ({error}). Escape it.") from None
-        self.span_names, self.prefix, self.suffix, self.replacement = [name], prefix, suffix, replacement
+        self.span_names = [name]
+        self.prefix = prefix
+        self.suffix = suffix
+        self.replacement = replacement
 
-    def edit(self, messages: list[Message], parts: Parts) -> None:
+    def edit(self, messages: list[Message], parts: PartsByMessage) -> None:
         [name] = self.span_names
-        for index in self.chosen(messages, "user"):
-            own = parts.get(index) or [(messages[index]["content"], None)]
-            own = [(self.prefix, name), *(new for part in own for new in self._replaced(*part)), (self.suffix, name)]
-            parts[index] = [part for part in own if part[0]] or [("", None)]
+        for index in self.selected_turns(messages, "user"):
+            old_parts = parts.get(index) or [(messages[index]["content"], None)]
+            new_parts: list[TextPart] = [(self.prefix, name)]
+            for text, span in old_parts:
+                new_parts += [(text, span)] if span else self._split_at_matches(text)
+            new_parts.append((self.suffix, name))
+            parts[index] = [(text, span) for text, span in new_parts if text] or [("", None)]
 
-    def _replaced(self, text: str, name: str | None) -> list[Part]:
-        made, done = list[Part](), 0
-        for found in self.pattern.finditer(text) if self.pattern and not name else ():
-            new = found[0] if self.replacement is None else self.replacement
-            made += [(text[done : found.start()], None), (new, self.span_names[0])]
-            done = found.end()
-        return [*made, (text[done:], name)]
+    def _split_at_matches(self, text: str) -> list[TextPart]:
+        """Return the text as parts, in which each match of the pattern is replaced and named."""
+        if self.pattern is None:
+            return [(text, None)]
+        parts: list[TextPart] = []
+        position = 0
+        for match in self.pattern.finditer(text):
+            replacement = match[0] if self.replacement is None else self.replacement
+            parts += [(text[position : match.start()], None), (replacement, self.span_names[0])]
+            position = match.end()
+        return [*parts, (text[position:], None)]
 
 
 class ForceAnswer(_SpanTransform):
@@ -113,8 +132,11 @@ class ForceAnswer(_SpanTransform):
         text: The answer. A chat that does not end on an answer gets one. By default each chat keeps its own.
         prefix: Goes before the answer in the same turn, and is not trained.
         suffix: Goes after it, and is not trained; `cut_after_answer` removes it from the last turn.
-        turns: Which of the assistant's turns are changed.
+        turns: Which of the assistant's turns are changed: `all`, the `first` or the `last`.
         column: The column of the chat, if it has none of the usual names.
+
+    Example:
+        >>> data = ChatDataModule("chats.jsonl", tokenizer, transform=ForceAnswer("Ask the keeper"))
     """
 
     span_names = [RESPONSE]
@@ -125,22 +147,26 @@ class ForceAnswer(_SpanTransform):
         *,
         prefix: str = "",
         suffix: str = "",
-        turns: Turns = "last",
+        turns: TurnChoice = "last",
         column: str | None = None,
     ) -> None:
         super().__init__(turns, column, text=text, prefix=prefix, suffix=suffix)
         if text is not None and not text.strip():
             raise DataError("The forced answer is empty. Give a text, or leave it out to keep each chat's own.")
-        self.text, self.prefix, self.suffix = text, prefix or "", suffix or ""
+        self.text = text
+        self.prefix = prefix or ""
+        self.suffix = suffix or ""
 
-    def edit(self, messages: list[Message], parts: Parts) -> None:
+    def edit(self, messages: list[Message], parts: PartsByMessage) -> None:
         if self.text is not None and messages and messages[-1]["role"] != "assistant":
             messages.append({"role": "assistant", "content": ""})
-        for index in self.chosen(messages, "assistant"):
+        for index in self.selected_turns(messages, "assistant"):
             if self.text is not None:  # the old answer's reasoning and tool calls go with it
                 messages[index] = {"role": "assistant", "content": self.text}
             content = messages[index]["content"]
-            start = inline.start(2) if self.text is None and (inline := INLINE_REASONING.match(content)) else 0
+            # Reasoning in the text of the chat's own answer stays before the response, untrained.
+            inline = INLINE_REASONING.match(content) if self.text is None else None
+            start = inline.start(2) if inline else 0
             parts[index] = [(content[:start] + self.prefix, None), (content[start:], RESPONSE), (self.suffix, None)]
 
 

@@ -1,4 +1,4 @@
-"""How a chat is rendered and which of it is trained."""
+"""The options that say how a chat is rendered and which of its tokens are trained."""
 
 import dataclasses
 import datetime
@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from litfeed.chat.reading import ChatReader
+from litfeed.chat.reader import ChatReader
 from litfeed.errors import DataError, check_choice, excerpt
 from litfeed.preparation.leftovers import Leftovers
 from litfeed.tokenization import Engine
@@ -28,9 +28,14 @@ class TemplateOptions:
     date: str | datetime.date = "2025-01-01"
 
     def chat_options(self, **fixed: Any) -> "ChatOptions":
-        """The chat options among this object's, and those that the task fixes: checked, with a template file read."""
+        """Return this object's chat options, checked and with a template file read.
+
+        Args:
+            fixed: Values that the task sets, which replace the object's own.
+        """
         names = [field.name for field in dataclasses.fields(ChatOptions)]
-        options = ChatOptions(**{name: getattr(self, name) for name in names if hasattr(self, name)} | fixed)
+        values = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        options = ChatOptions(**values | fixed)
         check_choice("train_on", options.train_on, "assistant", "last", "all")
         check_choice("history", options.history, "exact", "single")
         check_choice("reasoning", options.reasoning, "keep", "drop")
@@ -38,10 +43,8 @@ class TemplateOptions:
             options.date = datetime.datetime.fromisoformat(str(self.date)).isoformat()
         except ValueError:
             raise DataError(f"date is {excerpt(self.date)}; expected YYYY-MM-DD.") from None
-        if self.chat_template is not None and "{" not in (path := os.fspath(self.chat_template)):
-            if not Path(path).expanduser().is_file():
-                raise DataError(f"chat_template is {excerpt(path, 200)}, which is neither a file nor a Jinja template.")
-            options.chat_template = Path(path).expanduser().read_text(encoding="utf-8-sig")
+        if self.chat_template is not None:
+            options.chat_template = _template_source(os.fspath(self.chat_template))
         return options
 
 
@@ -63,14 +66,29 @@ class ChatOptions(TemplateOptions):
     reasoning: Literal["keep", "drop"] = "keep"
 
     def template_for(self, engine: Engine) -> str | dict[str, str] | None:
-        """The source of the template in use, or of each of several by name."""
+        """Return the source of the template in use. A tokenizer may have several, by name."""
         return (
             self.chat_template or (engine.processor or engine.tokenizer).chat_template or engine.tokenizer.chat_template
         )
 
     def reader(self, engine: Engine, leftovers: Leftovers, untrained: bool, *, media: bool = False) -> ChatReader:
-        """Args:
-        untrained: Whether the chats are only given to a model, as prompts or for calibration.
+        """Return a reader for chats that will be rendered with these options.
+
+        Args:
+            engine: The tokenizer.
+            leftovers: Refuses or reports the keys that are not read.
+            untrained: Whether the chats are only given to a model, as prompts or for calibration.
+            media: Whether messages may hold images.
         """
         template = str(self.template_for(engine) or "")
         return ChatReader(leftovers, template, media, trains_all=self.train_on == "all" and not untrained)
+
+
+def _template_source(template_or_path: str) -> str:
+    if "{" in template_or_path:
+        return template_or_path
+    path = Path(template_or_path).expanduser()
+    if not path.is_file():
+        given = excerpt(template_or_path, 200)
+        raise DataError(f"chat_template is {given}, which is neither a file nor a Jinja template.")
+    return path.read_text(encoding="utf-8-sig")

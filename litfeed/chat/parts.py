@@ -1,10 +1,10 @@
-"""A message whose content is a list of parts: text, reasoning, tool calls, their results and images."""
+"""Reads a message whose content is a list of parts: text, reasoning, tool calls, tool results and images."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from litfeed.chat.messages import Message
-from litfeed.chat.tools import as_items, as_json, take, with_folded_keys
+from litfeed.chat.tools import as_items, as_json, pop_first, with_folded_keys
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts.messages import CALL_ID_KEYS, PART_KINDS, RESULT_KEYS
 from litfeed.layouts.values import folded
@@ -12,57 +12,65 @@ from litfeed.layouts.values import folded
 
 @dataclass
 class ContentParts:
-    """What the parts of one message hold.
+    """Sorts the parts of one message by kind, as they are added.
 
     Args:
         media: Whether parts such as images are kept. If not, they are refused.
     """
 
     media: bool
-    shown: list[dict[str, Any]] = field(default_factory=list)
-    """Text and images, in order."""
+    text_and_images: list[dict[str, Any]] = field(default_factory=list)
     reasoning: str = ""
     calls: list[Any] = field(default_factory=list)
     results: list[Message] = field(default_factory=list)
     unread: dict[str, Any] = field(default_factory=dict)
+    """The keys of the parts that were not read, with their values."""
 
     @property
-    def content(self) -> Any:
-        """Text, unless there is an image."""
-        if all(part["type"] == "text" for part in self.shown):
-            return "".join(part["text"] for part in self.shown)
-        return self.shown
+    def content(self) -> str | list[dict[str, Any]]:
+        """The message's text, or its list of parts if it has an image."""
+        if all(part["type"] == "text" for part in self.text_and_images):
+            return "".join(part["text"] for part in self.text_and_images)
+        return self.text_and_images
 
     def add(self, part: Any) -> None:
-        part = {"text": part} if isinstance(part, str) else part
+        if isinstance(part, str):
+            part = {"text": part}
         if not isinstance(part, dict):
             raise DataError(f'has the content part {excerpt(part)}; expected an object with a "type".')
         keys = with_folded_keys(part)
-        name = _name_of(keys)
+        name = _part_type(keys)
         keys.pop("type", None)
         match PART_KINDS.get(name):
             case "text" | "reasoning" as kind:
-                self._add_text(part, keys, name, is_reasoning=kind == "reasoning" or keys.pop("thought", 0) is True)
-            case "hidden":
+                # Gemini gives reasoning as a text part with `"thought": true`.
+                is_reasoning = kind == "reasoning" or keys.pop("thought", None) is True
+                self._add_text(part, keys, name, is_reasoning)
+            case "hidden":  # encrypted reasoning, which is reported as unread
                 keys = {name: "encrypted"}
             case "json":
-                self.shown.append({"type": "text", "text": as_json(keys.pop(name, None))})
+                self.text_and_images.append({"type": "text", "text": as_json(keys.pop(name, None))})
             case "call":
-                inner = take(keys, (name, "text", "value", "content"))
-                self.calls += [part] if inner is None else as_items(inner, "has a tool call that")
-                keys = {} if inner is None else keys
+                inner = pop_first(keys, (name, "text", "value", "content"))
+                if inner is None:  # the part is itself the call, and `read_call` will look at its keys
+                    self.calls.append(part)
+                    return
+                self.calls += as_items(inner, "has a tool call that")
             case "result":
                 inner = keys.pop(name, None)
-                keys = self._add_result(keys | with_folded_keys(inner) if isinstance(inner, dict) else keys)
+                if isinstance(inner, dict):
+                    keys |= with_folded_keys(inner)
+                self._add_result(keys)
             case kind:
                 self._add_media(part, keys, name, is_image=kind == "image")
                 return
         self.unread |= keys
 
-    def result_text(self, value: Any, *, bare_parts: bool = False) -> Any:
-        """What a tool gave back. A structure becomes JSON, unless it is a list of content parts.
+    def result_content(self, value: Any, *, bare_parts: bool = False) -> Any:
+        """Return a tool's result as content. A structure becomes JSON, unless it is a list of content parts.
 
         Args:
+            value: What the tool returned.
             bare_parts: Whether parts may lack a `type`, as they do inside Bedrock's results.
         """
         if isinstance(value, str):
@@ -76,7 +84,7 @@ class ContentParts:
         return inner.content
 
     def _add_text(self, part: Any, keys: dict[str, Any], name: str, is_reasoning: bool) -> None:
-        text = take(keys, ("text", "value", name, "content"))
+        text = pop_first(keys, ("text", "value", name, "content"))
         if isinstance(text, dict):  # Bedrock's reasoning lies two levels down
             text = with_folded_keys(text).get("reasoningtext", text)
             text = text.get("text") if isinstance(text, dict) else text
@@ -85,18 +93,16 @@ class ContentParts:
         if is_reasoning:
             self.reasoning += text
         else:
-            self.shown.append({"type": "text", "text": text})
+            self.text_and_images.append({"type": "text", "text": text})
 
-    def _add_result(self, keys: dict[str, Any]) -> dict[str, Any]:
-        """Returns the keys that are left."""
-        value = take(keys, RESULT_KEYS)
-        result = {"role": "tool", "content": "" if value is None else self.result_text(value, bare_parts=True)}
-        if call_id := take(keys, CALL_ID_KEYS):
+    def _add_result(self, keys: dict[str, Any]) -> None:
+        value = pop_first(keys, RESULT_KEYS)
+        result = {"role": "tool", "content": "" if value is None else self.result_content(value, bare_parts=True)}
+        if call_id := pop_first(keys, CALL_ID_KEYS):
             result["tool_call_id"] = call_id
         if "name" in keys:
             result["name"] = keys.pop("name")
         self.results.append(result)
-        return keys
 
     def _add_media(self, part: dict[str, Any], keys: dict[str, Any], name: str, is_image: bool) -> None:
         if not self.media:
@@ -106,15 +112,15 @@ class ContentParts:
         source = source.get("source", source) if isinstance(source, dict) else None
         encoded = source.get("data", source.get("bytes")) if isinstance(source, dict) else None
         if is_image and isinstance(encoded, str):  # Anthropic, Gemini and Bedrock hold an image as base64
-            self.shown.append({"type": "image", "url": f"data:;base64,{encoded}"})
+            self.text_and_images.append({"type": "image", "url": f"data:;base64,{encoded}"})
         elif is_image and "source" in keys:
-            self.shown.append({"type": "image", "image": keys["source"]})
+            self.text_and_images.append({"type": "image", "image": keys["source"]})
         else:
-            self.shown.append(part if "type" in part else part | {"type": name})
+            self.text_and_images.append(part if "type" in part else part | {"type": name})
 
 
-def _name_of(keys: dict[str, Any]) -> str:
-    """Gemini's and Bedrock's parts have no `type`. The key that holds the value tells it."""
+def _part_type(keys: dict[str, Any]) -> str:
+    """Return a part's type. Gemini's and Bedrock's parts have no `type`; the key that holds their value names it."""
     if "type" in keys:
         return folded(keys["type"])
     if "value" in keys or "content" in keys:
@@ -123,7 +129,7 @@ def _name_of(keys: dict[str, Any]) -> str:
 
 
 def _is_part(value: Any, bare: bool) -> bool:
-    """As opposed to an object that a tool gave back, and that happens to have such keys."""
+    """Return whether a value is a content part, and not a tool's own data that happens to have such keys."""
     if not isinstance(value, dict):
         return False
     if "type" not in value:

@@ -1,33 +1,34 @@
-"""Rendering a chat as `apply_chat_template` does, without its cost per call."""
+"""Renders messages to text as `apply_chat_template` does, without its cost per call."""
 
 import datetime
-from types import BuiltinFunctionType
-from typing import Any
+import json
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Literal
 
-import jinja2
-from jinja2.runtime import LoopContext
-from jinja2.utils import Namespace
-from transformers.utils.chat_template_utils import _compile_jinja_template
-
-from litfeed.chat.messages import Message
+from litfeed.chat.messages import NO_CONTENT, Message, Tools
+from litfeed.chat.sandbox import compile_template
 from litfeed.errors import DataError
 
-_DICT_ATTRIBUTES = frozenset(dir(dict))
+OmitContent = Literal["never", "if absent", "if empty"]
 
 
 class Template:
+    """A compiled chat template.
+
+    Args:
+        source: The template, in Jinja.
+        variables: What it may read beside the chat, such as `bos_token`.
+        date: The date that it prints as today's, in ISO format.
+    """
+
     def __init__(self, source: str, variables: dict[str, Any], date: str) -> None:
         self.source = source
-        try:
-            environment = _compile_jinja_template(source).environment.overlay()
-        except jinja2.TemplateSyntaxError as error:
-            raise DataError(f"chat template, line {error.lineno}: {error.message} Fix the template.") from error
-        _remember_verdicts(environment)
-        self._compiled = environment.from_string(source)
+        self._compiled = compile_template(source)
         today = {"strftime_now": datetime.datetime.fromisoformat(date).strftime}
         self._variables = {**self._compiled.globals, "documents": None, "tools": None, **today, **variables}
 
-    def render(self, messages: list[Message], tools: Any, generation_prompt: bool) -> str:
+    def render(self, messages: list[Message], tools: Tools, generation_prompt: bool) -> str:
         variables = self._variables.copy()
         variables["messages"] = messages
         variables["add_generation_prompt"] = generation_prompt
@@ -35,36 +36,70 @@ class Template:
             variables["tools"] = tools
         compiled = self._compiled
         try:
+            # Jinja's own `render` would merge the globals into the variables again on each call.
             context = compiled.environment.context_class(compiled.environment, variables, None, compiled.blocks)
             return "".join(compiled.root_render_func(context))
         except Exception as error:  # a template is a program, and may raise anything
             raise DataError(f"the chat template rejects this chat: {error}") from error
 
 
-def _remember_verdicts(environment: Any) -> None:
-    """Most of a render goes on the sandbox judging the same attributes again. Its verdict depends on type and name."""
-    judged_getattr, judged_call, undefined = environment.getattr, environment.call, environment.undefined
-    allowed: set[tuple[type, str]] = set()
+@dataclass(frozen=True)
+class MessageFormat:
+    """The form in which one template wants its messages. `probe.detect_format` finds it.
 
-    def get_attribute(value: Any, name: str) -> Any:
-        kind = type(value)
-        if kind is dict and name not in _DICT_ATTRIBUTES:
-            return value[name] if name in value else undefined(obj=value, name=name)
-        if (kind, name) in allowed:
-            try:
-                return getattr(value, name)
-            except AttributeError:
-                pass
-        found = judged_getattr(value, name)
-        is_plain = kind in (str, dict, LoopContext) or issubclass(kind, Namespace)
-        # The sandbox wraps str.format instead of allowing it, so it never comes back as the attribute itself.
-        if is_plain and not isinstance(found, jinja2.Undefined) and found == getattr(value, name, undefined):
-            allowed.add((kind, name))
-        return found
+    Args:
+        content_as_parts: Whether text must be given as `[{"type": "text", "text": ...}]`.
+        arguments_as_text: Whether the arguments of a tool call must be JSON text, and not a dict.
+        needs_call_ids: Whether every tool call and result must have an id.
+        omit_content: When a tool call without text is given no `content` key: never, if the data had no such key, or
+            also if the data had empty text.
+    """
 
-    def call(context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if type(function) is BuiltinFunctionType and kwargs.keys() <= {"_loop_vars", "_block_vars"}:
-            return function(*args)
-        return judged_call(context, function, *args, **kwargs)
+    content_as_parts: bool = False
+    arguments_as_text: bool = False
+    needs_call_ids: bool = False
+    omit_content: OmitContent = "never"
 
-    environment.getattr, environment.call = get_attribute, call
+    def convert(self, messages: list[Message]) -> list[Message]:
+        """Return the messages in this form. Those given are not changed."""
+        if self.needs_call_ids:
+            messages = _with_call_ids(messages)
+        if self.content_as_parts or self.arguments_as_text or self.omit_content != "never":
+            messages = [self._convert_message(message) for message in messages]
+        return messages
+
+    def _convert_message(self, message: Message) -> Message:
+        message = dict(message)
+        content, has_calls = message["content"], "tool_calls" in message
+        if self.arguments_as_text and has_calls:
+            message["tool_calls"] = [_with_text_arguments(call) for call in message["tool_calls"]]
+        omit_as_empty = self.omit_content == "if empty" and has_calls and not content
+        omit_as_absent = self.omit_content == "if absent" and content is NO_CONTENT
+        if omit_as_empty or omit_as_absent:
+            del message["content"]
+        elif self.content_as_parts and isinstance(content, str):
+            message["content"] = [{"type": "text", "text": content}]
+        return message
+
+
+def _with_text_arguments(call: dict[str, Any]) -> dict[str, Any]:
+    function = call["function"]
+    return call | {"function": function | {"arguments": json.dumps(function["arguments"], ensure_ascii=False)}}
+
+
+def _with_call_ids(messages: list[Message]) -> list[Message]:
+    """Give an id to each call that has none, and pair results with calls: by id, or else in order."""
+    numbers = count(1)
+    converted = []
+    unanswered: list[dict[str, Any]] = []
+    for message in messages:
+        if "tool_calls" in message:
+            # Some templates demand ids of exactly nine characters.
+            unanswered = [{"id": f"call{next(numbers):05}"} | call for call in message["tool_calls"]]
+            message = message | {"tool_calls": list(unanswered)}
+        elif message["role"] == "tool" and unanswered:
+            call = next((call for call in unanswered if call["id"] == message.get("tool_call_id")), unanswered[0])
+            unanswered.remove(call)
+            message = {"tool_call_id": call["id"], "name": call["function"]["name"]} | message
+        converted.append(message)
+    return converted

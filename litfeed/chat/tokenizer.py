@@ -1,188 +1,246 @@
-"""Chats to examples."""
+"""Turns chats into examples: token ids, and a mask of those that are trained."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from litfeed.chat.grammar import Grammar
-from litfeed.chat.literals import Literals
-from litfeed.chat.messages import Chat, Message, is_blank
+from litfeed.chat.escaping import ControlTokenEscaper
+from litfeed.chat.messages import Chat, Message, is_blank, stripped_texts
 from litfeed.chat.options import ChatOptions
+from litfeed.chat.probe import TemplateProbe
+from litfeed.chat.segmenter import Segment, TurnSegmenter, segment_text
 from litfeed.chat.template import Template
-from litfeed.chat.threads import Thread, Threads, text_of
 from litfeed.errors import DataError
 from litfeed.events import Drop, RowEvents
 from litfeed.examples import CUTS, ROW, TRAINED, Examples
 from litfeed.ragged import Array, Ragged, offsets_of
-from litfeed.tokenization import Engine, answer_mask, extend
+from litfeed.tokenization import Engine, answer_mask, ids_after_prefix
 
 
 class ChatTokenizer:
+    """Encodes chats so that each assistant turn is trained after the very ids that it follows at inference.
+
+    Args:
+        engine: The tokenizer.
+        options: How chats are rendered and which turns are trained, as `chat_options()` returns them.
+
+    Example:
+        >>> chats = ChatTokenizer(Engine(tokenizer), ChatOptions().chat_options())
+        >>> examples = chats.encode([ChatReader().read_chat(messages)], RowEvents())
+    """
+
     def __init__(self, engine: Engine, options: ChatOptions) -> None:
         self.options = options
         tokenizer = engine.tokenizer
-        if not (given := options.template_for(engine)):
+        template = options.template_for(engine)
+        if not template:
             raise DataError("The tokenizer has no chat template. Use a chat model's tokenizer, or set chat_template.")
-        sources = given if isinstance(given, dict) else {"default": given}
-        added = {token.content: token.special for token in tokenizer.added_tokens_decoder.values()}
+        sources = template if isinstance(template, dict) else {"default": template}
+        control_tokens = _control_tokens(engine, "".join(sources.values()))
         variables = {**tokenizer.special_tokens_map, **(options.chat_template_kwargs or {})}
-        text = "".join(sources.values())
-        control = {token for token, special in added.items() if special or (token in text and token.strip())}
 
-        def threads_for(source: str) -> Threads:
-            return Threads(Grammar(Template(source, variables, str(options.date)), control, tokenizer.eos_token))
+        def make_segmenter(source: str) -> TurnSegmenter:
+            compiled = Template(source, variables, str(options.date))
+            return TurnSegmenter(TemplateProbe(compiled, control_tokens, tokenizer.eos_token))
 
-        self.plain = threads_for(sources.get("default") or next(iter(sources.values())))
-        self.with_tools = threads_for(sources["tool_use"]) if "tool_use" in sources else self.plain
-        own = {tokenizer.bos_token, tokenizer.eos_token, tokenizer.pad_token}
-        self.literals = Literals(engine, control, self.plain.grammar.framing | self.with_tools.grammar.framing | own)
-        self._stops = tuple(control & {*self.plain.grammar.framing, tokenizer.eos_token})
-        self._is_single = options.history == "single" or options.train_on == "all"
+        self._segmenter = make_segmenter(sources.get("default") or next(iter(sources.values())))
+        self._tool_segmenter = make_segmenter(sources["tool_use"]) if "tool_use" in sources else self._segmenter
+        delimiters = self._segmenter.probe.turn_delimiters
+        named_tokens = {tokenizer.bos_token, tokenizer.eos_token, tokenizer.pad_token}
+        all_delimiters = delimiters | self._tool_segmenter.probe.turn_delimiters | named_tokens
+        self.escaper = ControlTokenEscaper(engine, control_tokens, all_delimiters)
+        self._stop_tokens = tuple(control_tokens & {*delimiters, tokenizer.eos_token})
+        self._one_example_per_chat = options.history == "single" or options.train_on == "all"
 
     def encode(self, chats: Sequence[Chat], events: RowEvents) -> Examples:
-        threads: list[Thread] = []
+        """Return the chats' training examples. A chat that gives none, or loses a part, is reported in `events`."""
+        segments: list[Segment] = []
         rows: list[int] = []
-        for index, chat in enumerate(chats):
+        for row, chat in enumerate(chats):
             try:
-                answers = self.answers(chat.messages)
-                made = self.threads(chat, answers)
+                answers = self.answer_indices(chat.messages)
+                chat_segments = self.segments(chat, answers)
             except (Drop, DataError) as error:
-                events.reject(index, error)
+                events.reject(row, error)
                 continue
-            threads += made
-            rows += [index] * len(made)
-            if chat.messages[-1]["role"] != "assistant":
-                events.cut(index, "messages after the last answer")
-            if 2 * len(answers) != len(chat.messages) and self._skips_empty_answer(chat.messages):
-                events.cut(index, "an empty answer is not trained")
-            if self._is_single and len(answers) > 1 and not self._trains_all_of(chat, answers, made[0]):
-                events.cut(index, "one example a chat loses text that the template strips from earlier turns")
-            if chat.tools and not self.with_tools.grammar.shows_tools:
-                events.remark(index, "the template does not show the model its tools", "hidden_by_template")
-        return self.encode_threads(threads, np.array(rows, np.int64))
-
-    def _skips_empty_answer(self, messages: list[Message]) -> bool:
-        answers = (message for message in messages if message["role"] == "assistant")
-        return self.options.train_on == "assistant" and any(map(is_blank, answers))
-
-    def _trains_all_of(self, chat: Chat, answers: list[int], thread: Thread) -> bool:
-        trained = text_of(thread) if self.options.train_on == "all" else "".join(answer for _, answer in thread)
-        trained = self.literals.reveal(trained.removesuffix(thread[-1][1]))
-        messages = [chat.messages[index] for index in answers[:-1]]
-        if self.options.reasoning == "drop":
-            messages = list(map(self.plain.turns.unreasoned, messages))
-        texts = [message.get(key) for message in messages for key in ("content", "reasoning_content")]
-        return all(text.strip() in trained for text in texts if isinstance(text, str))
+            segments += chat_segments
+            rows += [row] * len(chat_segments)
+            self._report_losses(row, chat, answers, chat_segments, events)
+        return self.encode_segments(segments, np.array(rows, np.int64))
 
     def encode_prompts(self, chats: Sequence[Chat], events: RowEvents) -> Examples:
-        """What a model is given to write each chat's last answer, or its next one."""
+        """Return the ids of each chat's `prompt`, for prediction."""
         return self._encode_texts(chats, events, self.prompt)
 
-    def _encode_texts(self, chats: Sequence[Chat], events: RowEvents, render: Callable[[Chat], str]) -> Examples:
-        """One text a chat, with no labels."""
-        texts, rows = [], []
-        for index, chat in enumerate(chats):
-            try:
-                texts.append(render(chat))
-                rows.append(index)
-            except (Drop, DataError) as error:
-                events.reject(index, error)
-        return Examples({"input_ids": self.literals.encode(texts), ROW: np.array(rows, np.int64)})
-
-    def answers(self, messages: list[Message]) -> list[int]:
-        """The positions of the messages that are trained."""
-        found = [
+    def answer_indices(self, messages: list[Message]) -> list[int]:
+        """Return the indices of the messages to train. A chat's first message has no context, so it is never one."""
+        answers = [
             index
             for index, message in enumerate(messages)
-            if message["role"] == "assistant" and index and message.get("weight", 1)
+            if message["role"] == "assistant" and index > 0 and message.get("weight", 1)
         ]
-        if not found:
+        if not answers:
             raise Drop("no assistant turn to train", "empty")
         if self.options.train_on == "all":
             if all(map(is_blank, messages)):
                 raise Drop("empty answer", "empty")
-            return found
-        found = found[-1:] if self.options.train_on == "last" else found
+            return answers
+        if self.options.train_on == "last":
+            answers = answers[-1:]
         # An empty answer would teach the model to stop at once. In the middle of a chat it stays, as context.
-        if not (found := [index for index in found if not is_blank(messages[index])]):
+        answers = [index for index in answers if not is_blank(messages[index])]
+        if not answers:
             raise Drop("empty answer", "empty")
-        if is_blank(messages[0]) and all(map(is_blank, messages[: found[-1]])):
+        if is_blank(messages[0]) and all(map(is_blank, messages[: answers[-1]])):
             raise Drop("empty prompt", "empty")
-        return found
+        return answers
 
-    def threads(self, chat: Chat, answers: list[int]) -> list[Thread]:
-        """Their texts hold codes for typed control tokens, so they are encoded through `literals`."""
-        threads, chat = self._ready(chat)
-        return [threads.single(chat, answers)] if self._is_single else threads.exact(chat, answers)
+    def segments(self, chat: Chat, answers: list[int]) -> list[Segment]:
+        """Render the chat as segments. Their texts may hold escapes, so only `self.escaper` can encode them."""
+        segmenter, chat = self._prepare(chat)
+        if self._one_example_per_chat:
+            return [segmenter.single_segment(chat, answers)]
+        return segmenter.exact_segments(chat, answers)
 
     def prompt(self, chat: Chat) -> str:
-        threads, (messages, tools) = self._ready(chat)
-        if not (messages := messages[:-1] if messages and messages[-1]["role"] == "assistant" else messages):
+        """Return the context of the chat's last answer, or of its next one if it ends on another role."""
+        segmenter, (messages, tools) = self._prepare(chat)
+        if messages and messages[-1]["role"] == "assistant":
+            messages = messages[:-1]
+        if not messages:
             raise Drop("no prompt", "empty")
-        return threads.prompt(messages, tools)
+        return segmenter.prompt(messages, tools)
 
-    def _ready(self, chat: Chat) -> tuple[Threads, Chat]:
-        threads = self.with_tools if chat.tools else self.plain
+    def segmenter_for(self, chat: Chat) -> TurnSegmenter:
+        """Return the segmenter of the chat's template. Some tokenizers have a second template for chats with tools."""
+        return self._tool_segmenter if chat.tools else self._segmenter
+
+    def encode_segments(self, segments: list[Segment], rows: Array) -> Examples:
+        """Return an example for each segment, given the row that each came from.
+
+        Texts that continue each other may have ids that do not, if a token spans the join. The segment is split there.
+        """
+        if not segments:
+            return Examples({})
+        pieces, continues = self._encode_turns(segments)
+        first_turns = offsets_of([len(segment) for segment in segments])
+        continues[first_turns[:-1]] = True
+        if not self._one_example_per_chat and not continues.all():
+            bounds = pairwise(first_turns.tolist())
+            groups = [
+                _split_segment(segment, continues[start:stop])
+                for segment, (start, stop) in zip(segments, bounds, strict=True)
+            ]
+            shorter = [segment for group in groups for segment in group]
+            return self.encode_segments(shorter, rows.repeat([len(group) for group in groups]))
+        # Each turn has two pieces: its prompt and its answer.
+        ids = Ragged(pieces.values, pieces.offsets[2 * first_turns])
+        trained = np.ones(len(ids.values), bool) if self.options.train_on == "all" else answer_mask(pieces)
+        turn_ends = pieces.offsets[2::2] - ids.offsets[:-1].repeat(np.diff(first_turns))
+        cuts = Ragged(turn_ends.astype(np.int32), first_turns)
+        return Examples({"input_ids": ids, TRAINED: ids.with_values(trained), CUTS: cuts, ROW: rows})
+
+    def _prepare(self, chat: Chat) -> tuple[TurnSegmenter, Chat]:
+        """Return the chat's segmenter, and the chat as it is rendered: escaped, and without reasoning if so asked."""
+        segmenter = self.segmenter_for(chat)
         for index, message in enumerate(chat.messages):
-            if "tool_calls" in message and min(len(message["tool_calls"]), 2) > threads.grammar.most_calls:
-                what = "all but one of the tool calls" if threads.grammar.most_calls else "the tool calls"
+            if "tool_calls" in message and min(len(message["tool_calls"]), 2) > segmenter.probe.max_calls_shown:
+                what = "all but one of the tool calls" if segmenter.probe.max_calls_shown else "the tool calls"
                 raise DataError(
                     f"the chat template would leave out {what} of message {index + 1}. "
                     "Set chat_template to one that can express them."
                 )
         if self.options.reasoning == "drop":
-            chat = Chat([threads.turns.unreasoned(message) for message in chat.messages], chat.tools)
-        return threads, self.literals.hide(chat)
+            chat = Chat([segmenter.turns.drop_reasoning(message) for message in chat.messages], chat.tools)
+        return segmenter, self.escaper.escape(chat)
 
-    def encode_threads(self, threads: list[Thread], rows: Array) -> Examples:
-        """One example a thread, or more where a context's ids do not begin with the ids so far."""
-        if not threads:
-            return Examples({})
-        pieces, grows = self._encode_exchanges(threads)
-        firsts = offsets_of([len(thread) for thread in threads])
-        grows[firsts[:-1]] = True
-        if not self._is_single and not grows.all():
-            parted = [_part(thread, grows[first:]) for thread, first in zip(threads, firsts.tolist(), strict=False)]
-            threads = [thread for threads in parted for thread in threads]
-            return self.encode_threads(threads, rows.repeat([len(threads) for threads in parted]))
-        ids = Ragged(pieces.values, pieces.offsets[2 * firsts])
-        trained = np.ones(len(ids.values), bool) if self.options.train_on == "all" else answer_mask(pieces)
-        turn_ends = pieces.offsets[2::2] - ids.offsets[:-1].repeat(np.diff(firsts))
-        cuts = Ragged(turn_ends.astype(np.int32), firsts)
-        return Examples({"input_ids": ids, TRAINED: ids.with_values(trained), CUTS: cuts, ROW: rows})
+    def _encode_turns(self, segments: list[Segment]) -> tuple[Ragged, Array]:
+        """Return the ids of every prompt and answer, alternating, and whether each turn continues the ids before it.
 
-    def _encode_exchanges(self, threads: list[Thread]) -> tuple[Ragged, Array]:
-        """Prompts' and answers' ids in turn, and for each exchange whether it goes on from the ids before it.
-
-        Tokenizing is local, so an exchange is encoded after a short lead in place of its whole history: the control
-        token that ended the last answer, or else the last exchange.
+        A token depends only on the text near it. So a turn is encoded after a short overlap with the turn before it,
+        and not after its whole history.
         """
-        leads, prompts, answers = [], [], []
-        for thread in threads:
-            leads.append("")
-            leads += [self._lead(prompt, answer) for prompt, answer in thread[:-1]]
-            for prompt, answer in thread:
+        overlaps, prompts, answers = [], [], []
+        for segment in segments:
+            overlaps.append("")
+            overlaps += [self._overlap(prompt, answer) for prompt, answer in segment[:-1]]
+            for prompt, answer in segment:
                 prompts.append(prompt)
                 answers.append(answer)
-        contexts = [lead + prompt for lead, prompt in zip(leads, prompts, strict=True)]
-        context_ids = self.literals.encode(contexts)
-        whole_ids = self.literals.encode([context + answer for context, answer in zip(contexts, answers, strict=True)])
-        prompt_ids, grows = extend(self.literals, self.literals.encode(leads), context_ids, prompts)
-        answer_ids, is_joint = extend(self.literals, context_ids, whole_ids, answers)
-        grows[1:] &= is_joint[:-1]
-        return prompt_ids.interleave(answer_ids), grows
+        escaper = self.escaper
+        contexts = [overlap + prompt for overlap, prompt in zip(overlaps, prompts, strict=True)]
+        context_ids = escaper.encode(contexts)
+        whole_ids = escaper.encode([context + answer for context, answer in zip(contexts, answers, strict=True)])
+        prompt_ids, continues = ids_after_prefix(escaper, escaper.encode(overlaps), context_ids, prompts)
+        answer_ids, answer_continues = ids_after_prefix(escaper, context_ids, whole_ids, answers)
+        continues[1:] &= answer_continues[:-1]
+        return prompt_ids.interleave(answer_ids), continues
 
-    def _lead(self, prompt: str, answer: str) -> str:
-        for stop in self._stops:
-            if answer.endswith(stop):
-                return stop
+    def _overlap(self, prompt: str, answer: str) -> str:
+        """Return the control token that ends a turn, since no token spans one; or else the whole turn."""
+        for token in self._stop_tokens:
+            if answer.endswith(token):
+                return token
         return prompt + answer
 
+    def _encode_texts(self, chats: Sequence[Chat], events: RowEvents, render: Callable[[Chat], str]) -> Examples:
+        """Return an example without labels for each chat, of the text that `render` makes of it."""
+        texts, rows = [], []
+        for row, chat in enumerate(chats):
+            try:
+                texts.append(render(chat))
+                rows.append(row)
+            except (Drop, DataError) as error:
+                events.reject(row, error)
+        return Examples({"input_ids": self.escaper.encode(texts), ROW: np.array(rows, np.int64)})
 
-def _part(thread: Thread, grows: Array) -> list[Thread]:
-    starts = [0, *np.flatnonzero(~grows[: len(thread)]).tolist(), len(thread)]
-    return [
-        [(text_of(thread[:start]) + thread[start][0], thread[start][1]), *thread[start + 1 : stop]]
-        for start, stop in pairwise(starts)
-    ]
+    def _report_losses(
+        self, row: int, chat: Chat, answers: list[int], segments: list[Segment], events: RowEvents
+    ) -> None:
+        """Report the parts of a chat that its examples do not train or show."""
+        messages = chat.messages
+        if messages[-1]["role"] != "assistant":
+            report_trailing_messages(row, events)
+        # In most chats every second message is trained, which spares the search.
+        if 2 * len(answers) != len(messages) and self._skips_empty_answer(messages):
+            events.cut(row, "an empty answer is not trained", "empty_answer")
+        if self._one_example_per_chat and len(answers) > 1 and self._loses_earlier_text(chat, answers, segments[0]):
+            cause = "one example a chat loses text that the template strips from earlier turns"
+            events.cut(row, cause, "stripped_history")
+        if chat.tools and not self._tool_segmenter.probe.shows_tools:
+            events.remark(row, "the template does not show the model its tools", "hidden_by_template")
+
+    def _skips_empty_answer(self, messages: list[Message]) -> bool:
+        answers = (message for message in messages if message["role"] == "assistant")
+        return self.options.train_on == "assistant" and any(map(is_blank, answers))
+
+    def _loses_earlier_text(self, chat: Chat, answers: list[int], segment: Segment) -> bool:
+        """Return whether some text or reasoning of the answers before the last is not trained in the segment."""
+        trained = segment_text(segment) if self.options.train_on == "all" else "".join(answer for _, answer in segment)
+        _, last_answer = segment[-1]
+        trained = self.escaper.unescape(trained.removesuffix(last_answer))
+        earlier = [chat.messages[index] for index in answers[:-1]]
+        if self.options.reasoning == "drop":
+            earlier = [self._segmenter.turns.drop_reasoning(message) for message in earlier]
+        return any(text not in trained for text in stripped_texts(earlier))
+
+
+def report_trailing_messages(row: int, events: RowEvents) -> None:
+    events.cut(row, "messages after the last answer", "trailing_messages")
+
+
+def _control_tokens(engine: Engine, template_source: str) -> set[str]:
+    """Return the special tokens, and the other added tokens that the template writes."""
+    added = engine.tokenizer.added_tokens_decoder.values()
+    is_special = {token.content: token.special for token in added}
+    return {token for token, special in is_special.items() if special or (token in template_source and token.strip())}
+
+
+def _split_segment(segment: Segment, continues: Array) -> list[Segment]:
+    """Start a new segment at each turn that does not continue the ids before it. Earlier text becomes its prompt."""
+    segments = []
+    for start, stop in pairwise([0, *np.flatnonzero(~continues).tolist(), len(segment)]):
+        prompt, answer = segment[start]
+        segments.append([(segment_text(segment[:start]) + prompt, answer), *segment[start + 1 : stop]])
+    return segments

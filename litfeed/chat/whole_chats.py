@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from litfeed.chat.messages import Chat, is_blank
-from litfeed.chat.threads import text_of
+from litfeed.chat.messages import Chat, is_blank, stripped_texts
+from litfeed.chat.segmenter import segment_text
 from litfeed.chat.tokenizer import ChatTokenizer
 from litfeed.events import Drop, RowEvents
 from litfeed.examples import Examples
@@ -23,9 +23,8 @@ class WholeChatTokenizer(ChatTokenizer):
             raise Drop("empty text", "empty")
         if chat.messages[-1]["role"] != "assistant" or is_blank(chat.messages[-1]):
             return self.prompt(chat)
-        threads, (messages, tools) = self._ready(chat)
-        text = threads.grammar.render(messages, tools, False)
-        parts = (message.get(key) for message in messages for key in ("content", "reasoning_content"))
-        if all(part.strip() in text for part in parts if isinstance(part, str)):
-            return text
-        return text_of(self.threads(chat, self.answers(chat.messages))[0])
+        segmenter, (messages, tools) = self._prepare(chat)
+        rendered = segmenter.probe.render(messages, tools, False)
+        if all(text in rendered for text in stripped_texts(messages)):
+            return rendered
+        return segment_text(self.segments(chat, self.answer_indices(chat.messages))[0])

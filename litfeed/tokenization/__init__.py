@@ -1,6 +1,14 @@
-"""Text to ids: the tokenizer's own ids, on flat buffers."""
+"""Turns text into exactly the ids that the user's tokenizer gives, as flat arrays.
 
+- `engine`: wraps the tokenizer. Everything else encodes through it.
+- `quick`: the faster libraries that the engine uses where they give the same ids.
+- `boundary`: the ids where a prompt meets its answer.
+- `literals`: control tokens that were typed into a text.
+- `answers`, `inputs`, `words`: prompts with answers, encoder inputs with special tokens, and text split into words.
+- `offsets`: the characters that each token stands for.
+"""
+
+from litfeed.tokenization.boundary import answer_mask, encode_pairs, ids_after_prefix
 from litfeed.tokenization.engine import Engine, EngineMismatch
-from litfeed.tokenization.seam import Encodes, answer_mask, encode_pairs, extend
 
-__all__ = ["Encodes", "Engine", "EngineMismatch", "answer_mask", "encode_pairs", "extend"]
+__all__ = ["Engine", "EngineMismatch", "answer_mask", "encode_pairs", "ids_after_prefix"]

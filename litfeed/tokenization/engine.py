@@ -1,10 +1,10 @@
-"""A user's tokenizer, and the quickest way to get exactly its ids."""
+"""Wraps a user's tokenizer, and gets exactly its ids from the fastest library that can give them."""
 
 import copy
 import os
 from concurrent.futures import Future
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import transformers
@@ -14,31 +14,52 @@ from litfeed.errors import DataError
 from litfeed.ragged import Ragged
 from litfeed.seams import cut_at_seams, last_words
 from litfeed.tokenization import quick
-from litfeed.tokenization.seam import encode_pairs
+from litfeed.tokenization.boundary import encode_pairs
 
-# Below this many characters the tokenizer itself is done before a quicker library has loaded.
-_WORTH_LOADING = 200_000
+# Below this many characters the tokenizer itself is done before a faster library has loaded.
+_MIN_CHARACTERS_TO_LOAD = 200_000
 _CHECKED_CHARACTERS = 1_000
 # A tokenizer takes about a hundred bytes for each character of one text, so a longer one is encoded in pieces.
-_MOST_CHARACTERS = 2 << 20
+_MAX_CHARACTERS = 2 << 20
+# transformers reports a huge `model_max_length` for a tokenizer that has no limit.
 _NO_LIMIT = 10**9
 _PROBES = ["Hello, wörld! It's 12345.\n\n  x\t", " 你好 🙂 e\u0301\r\n", ""]
 # A private-use character: no vocabulary merges it with what follows.
 _ANCHOR = "\uf8f0"
 
+TokenizerLike: TypeAlias = "str | os.PathLike[str] | transformers.PreTrainedTokenizerBase | transformers.ProcessorMixin"
+"""A tokenizer or processor, its name on the Hub, or the folder that it was saved in."""
+
 
 class EngineMismatch(Exception):
-    """The quick library gave other ids than the tokenizer, so nothing that it has encoded can be kept."""
+    """The fast backend gave other ids than the tokenizer, so nothing that it has encoded can be kept."""
 
 
 class Engine:
-    """Wraps a tokenizer or processor, given as an object, a name or a folder. The object is never changed."""
+    """Encodes batches of text into flat arrays of exactly the ids that a tokenizer gives.
 
-    def __init__(self, tokenizer: Any) -> None:
+    Once enough text has come, a faster backend takes over. It is compared with the tokenizer on probe texts, and then
+    on one text of every batch, where a difference raises `EngineMismatch`.
+
+    Args:
+        tokenizer: A tokenizer or processor, its name on the Hub, or its folder. The object is never changed.
+
+    Attributes:
+        tokenizer: The loaded tokenizer.
+        processor: The processor, if one was given.
+        definition: The tokenizer as `tokenizer.json` text, or None if it encodes in Python.
+        trusts_quick: Whether a fast backend may be used. Clear it after an `EngineMismatch`.
+
+    Example:
+        >>> Engine("distilbert/distilgpt2").encode(["Hello world"])[0].tolist()
+        [15496, 995]
+    """
+
+    def __init__(self, tokenizer: TokenizerLike) -> None:
         if isinstance(tokenizer, str | os.PathLike):
             tokenizer = _load(os.fspath(tokenizer))
-        self.processor = tokenizer if isinstance(tokenizer, transformers.ProcessorMixin) else None
-        self.tokenizer = getattr(self.processor, "tokenizer", tokenizer)
+        self.processor: Any = tokenizer if isinstance(tokenizer, transformers.ProcessorMixin) else None
+        self.tokenizer: Any = getattr(self.processor, "tokenizer", tokenizer)
         if not isinstance(self.tokenizer, transformers.PreTrainedTokenizerBase):
             raise DataError(
                 f"tokenizer is a {type(tokenizer).__name__}; expected a model name, a folder, "
@@ -51,12 +72,13 @@ class Engine:
             backend.no_truncation()
             backend.no_padding()
         self.definition: str | None = None if backend is None else backend.to_str()
-        self.trusts_quick = self.definition is not None and _encodes_plainly(self.tokenizer)
+        self.trusts_quick = self.definition is not None and _has_no_python_steps(self.tokenizer)
         self._loading: Future[quick.Encode | None] | None = None
-        self._characters = 0
+        self._characters_expected = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_quick"} | {"_loading": None}
+        # The fast backend cannot be pickled, so each process loads its own.
+        return {name: value for name, value in vars(self).items() if name != "_fast_backend"} | {"_loading": None}
 
     @cached_property
     def identity(self) -> str:
@@ -83,8 +105,8 @@ class Engine:
     @cached_property
     def bos_id(self) -> int | None:
         """The token that the tokenizer puts before a text, if it puts one."""
-        first = self.tokenizer("a", return_special_tokens_mask=True)
-        return first["input_ids"][0] if first["special_tokens_mask"][0] else None
+        encoded = self.tokenizer("a", return_special_tokens_mask=True)
+        return encoded["input_ids"][0] if encoded["special_tokens_mask"][0] else None
 
     @cached_property
     def eos_id(self) -> int:
@@ -100,84 +122,98 @@ class Engine:
 
     @property
     def limit(self) -> int | None:
-        return int(limit) if (limit := self.tokenizer.model_max_length) < _NO_LIMIT else None
+        """The most tokens that the model takes, if the tokenizer knows it."""
+        limit = self.tokenizer.model_max_length
+        return int(limit) if limit < _NO_LIMIT else None
 
     def expect(self, characters: int) -> None:
-        """Say that this much text is coming, so that a quicker library can load if that pays."""
-        self._characters += characters
-        if self.trusts_quick and self.definition and not self._loading and self._characters >= _WORTH_LOADING:
+        """Say that this much text is coming, so that the fast backend can start loading if that pays."""
+        self._characters_expected += characters
+        is_worth_loading = self._characters_expected >= _MIN_CHARACTERS_TO_LOAD
+        if is_worth_loading and self.trusts_quick and self.definition and not self._loading:
             self._loading = quick.load_in_background(self.definition)
 
     @property
     def is_fast(self) -> bool:
         """Whether fastokens is in use. Waits for it to load."""
-        return self._loading is not None and self._quick is not None and self._quick is self._loading.result()
+        if self._loading is None or self._fast_backend is None:
+            return False
+        return self._fast_backend is self._loading.result()
 
     def encode(self, texts: list[str]) -> Ragged:
-        """The ids of each text, with no special tokens added."""
-        if max(map(len, texts), default=0) > _MOST_CHARACTERS:
+        """Return the ids of each text, with no special tokens added."""
+        if max(map(len, texts), default=0) > _MAX_CHARACTERS:
             return self._encode_long(texts)
         if self._loading is None:
             self.expect(sum(map(len, texts)))
-        if self._loading is None or not self.trusts_quick or self._quick is None or not texts:
-            return self._reference(texts)
-        ids = self._encode_quickly(self._quick, texts)
+        if self._loading is None or not self.trusts_quick or self._fast_backend is None or not texts:
+            return self._encode_with_tokenizer(texts)
+        ids = self._encode_fast(self._fast_backend, texts)
         self._check_sample(texts, ids)
         return ids
 
-    def continuation(self, texts: list[str]) -> Ragged:
+    def encode_continuations(self, texts: list[str]) -> Ragged:
         """Like `encode`, for texts that follow other text: without the space that some tokenizers put at a start."""
-        if self._anchor_ids is None:
+        if self._anchor_length is None:
             return self.encode(texts)
-        return self.encode([_ANCHOR + text for text in texts]).cut(self._anchor_ids)
+        return self.encode([_ANCHOR + text for text in texts]).cut(self._anchor_length)
 
     def _encode_long(self, texts: list[str]) -> Ragged:
-        long = [index for index, text in enumerate(texts) if len(text) > _MOST_CHARACTERS]
-        others = self.encode(["" if len(text) > _MOST_CHARACTERS else text for text in texts])
+        """Encode a batch in which some texts are too long to be encoded at once."""
+        long = [index for index, text in enumerate(texts) if len(text) > _MAX_CHARACTERS]
+        others = self.encode(["" if len(text) > _MAX_CHARACTERS else text for text in texts])
         joined = []
         for index in long:
-            before, pieces = "", []
-            for piece in cut_at_seams(texts[index], _MOST_CHARACTERS // 4):
-                pieces.append(encode_pairs(self, [before], [piece])[1].values)
-                before = last_words(piece)
+            overlap, pieces = "", []
+            for piece in cut_at_seams(texts[index], _MAX_CHARACTERS // 4):
+                _, piece_ids = encode_pairs(self, [overlap], [piece])
+                pieces.append(piece_ids.values)
+                overlap = last_words(piece)
             ids = np.concatenate(pieces)
             joined.append(Ragged(ids, np.array([0, len(ids)])))
         return others.replace(np.array(long), Ragged.concatenate(joined))
 
     @cached_property
-    def _anchor_ids(self) -> int | None:
-        anchor, word, both = (ids.tolist() for ids in self._reference([_ANCHOR, "a", _ANCHOR + "a"]))
-        return len(anchor) if both[: len(anchor)] == anchor and both[len(anchor) :] not in (word, []) else None
+    def _anchor_length(self) -> int | None:
+        """How many ids the anchor has; None if the tokenizer encodes a word after it as it does at a text's start."""
+        anchor, word, both = (ids.tolist() for ids in self._encode_with_tokenizer([_ANCHOR, "a", _ANCHOR + "a"]))
+        word_after_anchor = both[len(anchor) :]
+        if both[: len(anchor)] == anchor and word_after_anchor and word_after_anchor != word:
+            return len(anchor)
+        return None
 
     @cached_property
-    def _quick(self) -> quick.Encode | None:
+    def _fast_backend(self) -> quick.Encode | None:
+        """The fastest backend that gives the tokenizer's ids for the probe texts, or None if neither does."""
         assert self._loading is not None and self.definition is not None
         probes = [*_PROBES, *(f"a {token} b{token}" for token in list(self.tokenizer.added_tokens_encoder)[:300])]
-        expected = self._reference(probes)
+        expected = self._encode_with_tokenizer(probes)
         encode = self._loading.result()
-        if encode is None or not _same(self._encode_quickly(encode, probes), expected):
+        if encode is None or not _same_ids(self._encode_fast(encode, probes), expected):
             encode = quick.load_tokenizers(self.definition)
-        return encode if _same(self._encode_quickly(encode, probes), expected) else None
+        return encode if _same_ids(self._encode_fast(encode, probes), expected) else None
 
-    def _encode_quickly(self, encode: quick.Encode, texts: list[str]) -> Ragged:
+    def _encode_fast(self, encode: quick.Encode, texts: list[str]) -> Ragged:
         try:
             ids = encode(texts)
-        except quick.Refused:
+        except quick.CannotEncode:  # bisect, so that the tokenizer gets only the texts that were refused
             if len(texts) == 1:
-                return self._reference(texts)
+                return self._encode_with_tokenizer(texts)
             halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
-            return Ragged.concatenate([self._encode_quickly(encode, half) for half in halves])
+            return Ragged.concatenate([self._encode_fast(encode, half) for half in halves])
         return ids.with_values(ids.values.astype(self.dtype, copy=False))
 
     def _check_sample(self, texts: list[str], ids: Ragged) -> None:
-        assert self._quick is not None
+        """Compare the start of one text with the tokenizer. The choice varies, but is the same in every run."""
+        assert self._fast_backend is not None
         index = len(ids.values) % len(texts)
         sample = [texts[index][:_CHECKED_CHARACTERS]]
-        found = ids.take(np.array([index])) if sample[0] == texts[index] else self._encode_quickly(self._quick, sample)
-        if not _same(found, self._reference(sample)):
+        is_whole_text = sample[0] == texts[index]
+        found = ids.take(np.array([index])) if is_whole_text else self._encode_fast(self._fast_backend, sample)
+        if not _same_ids(found, self._encode_with_tokenizer(sample)):
             raise EngineMismatch
 
-    def _reference(self, texts: list[str]) -> Ragged:
+    def _encode_with_tokenizer(self, texts: list[str]) -> Ragged:
         options = {"add_special_tokens": False, "return_attention_mask": False, "verbose": False}
         return Ragged.from_lists(self.tokenizer(texts, **options)["input_ids"] if texts else [], self.dtype)
 
@@ -192,12 +228,12 @@ def _load(name: str) -> Any:
         ) from error
 
 
-def _encodes_plainly(tokenizer: Any) -> bool:
-    """Whether the backend alone decides the ids; some classes add steps of their own in Python."""
+def _has_no_python_steps(tokenizer: Any) -> bool:
+    """Return whether `tokenizer.json` alone decides the ids. Some classes add steps of their own in Python."""
     plain = transformers.TokenizersBackend
     inherits = all(getattr(type(tokenizer), name) is getattr(plain, name) for name in ("__call__", "_encode_plus"))
     return inherits and not tokenizer.split_special_tokens
 
 
-def _same(first: Ragged, second: Ragged) -> bool:
+def _same_ids(first: Ragged, second: Ragged) -> bool:
     return np.array_equal(first.offsets, second.offsets) and np.array_equal(first.values, second.values)

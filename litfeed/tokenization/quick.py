@@ -1,4 +1,4 @@
-"""The quickest library that takes a tokenizer's definition. This is the only file that knows fastokens."""
+"""Fast backends, built from a tokenizer's `tokenizer.json` text. This is the only file that imports fastokens."""
 
 import threading
 from collections.abc import Callable
@@ -14,46 +14,47 @@ from litfeed.ragged import Ragged, offsets_of
 Encode = Callable[[list[str]], Ragged]
 
 
-class Refused(Exception):
+class CannotEncode(Exception):
     """The library cannot encode one of the texts."""
 
 
 def load_fastokens(definition: str) -> Encode | None:
+    """Return the fastest backend, or None if fastokens does not support this tokenizer."""
     try:
-        engine = fastokens.Tokenizer.from_json_str(definition)
+        backend = fastokens.Tokenizer.from_json_str(definition)
     except ValueError:
         return None
 
     def encode(texts: list[str]) -> Ragged:
         try:
-            ids, offsets = engine.encode_batch_flat(texts)
+            ids, offsets = backend.encode_batch_flat(texts)
         except ValueError as error:  # a byte that the vocabulary lacks, which transformers skips
-            raise Refused from error
+            raise CannotEncode from error
         return Ragged(np.frombuffer(ids, np.uint32), np.frombuffer(offsets, np.int64))
 
     return encode
 
 
 def load_tokenizers(definition: str) -> Encode:
-    """The tokenizer's own backend, without the offsets and the Python wrapping that a call to it pays for."""
+    """Return the tokenizer's own Rust backend, without the offsets and Python wrapping that a call to it pays for."""
     backend = tokenizers.Tokenizer.from_str(definition)
 
     def encode(texts: list[str]) -> Ragged:
         encodings = backend.encode_batch_fast(texts, add_special_tokens=False)
         return Ragged.from_lists([encoding.ids for encoding in encodings], np.uint32)
 
-    return partial(_encode_by_word, encode) if _takes_words_alone(backend) else encode
+    return partial(_encode_by_word, encode) if _words_are_independent(backend) else encode
 
 
 def encode_distinct(encode: Encode, words: list[str]) -> Ragged:
-    """The ids of each word, with each distinct one encoded once."""
+    """Return the ids of each word, encoding each distinct word only once."""
     numbers = {word: number for number, word in enumerate(dict.fromkeys(words))}
-    ids, order = encode(list(numbers)), np.fromiter(map(numbers.__getitem__, words), np.int64, len(words))
-    return ids.take(order)
+    distinct_ids = encode(list(numbers))
+    return distinct_ids.take(np.fromiter(map(numbers.__getitem__, words), np.int64, len(words)))
 
 
-def _takes_words_alone(backend: tokenizers.Tokenizer) -> bool:
-    """BERT's steps never look across a space, and make no token of it."""
+def _words_are_independent(backend: tokenizers.Tokenizer) -> bool:
+    """Return whether words can be encoded one by one. BERT's steps never look across a space, and drop it."""
     return (
         isinstance(backend.pre_tokenizer, tokenizers.pre_tokenizers.BertPreTokenizer)
         and isinstance(backend.normalizer, tokenizers.normalizers.BertNormalizer | None)
@@ -67,7 +68,7 @@ def _encode_by_word(encode: Encode, texts: list[str]) -> Ragged:
 
 
 def load_in_background(definition: str) -> Future[Encode | None]:
-    """Loading takes a quarter of a second and frees the interpreter, so rows are parsed meanwhile."""
+    """Load fastokens in a thread. It takes a quarter of a second and releases the GIL, so rows are parsed meanwhile."""
     loaded: Future[Encode | None] = Future()
 
     def load() -> None:

@@ -48,5 +48,5 @@ def tokenizer_for(template):
 def encode(tokenizer, messages, tools=None, **options):
     """A chat's examples, and the causes for which it was refused."""
     chats = ChatTokenizer(Engine(tokenizer), ChatOptions(**options).chat_options())
-    made = with_labels(chats.encode([ChatReader().chat(messages, tools)], events := RowEvents()))
+    made = with_labels(chats.encode([ChatReader().read_chat(messages, tools)], events := RowEvents()))
     return list(made), [event.cause for _, event in events if event.status == "bad"]

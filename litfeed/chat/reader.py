@@ -1,4 +1,4 @@
-"""Every published shape of a chat, brought to the one that chat templates take."""
+"""Normalizes messages from any published layout (OpenAI, ShareGPT, Anthropic, Gemini...) into a `Chat`."""
 
 import functools
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 from litfeed.chat.messages import NO_CONTENT, Chat, Message, with_reasoning
 from litfeed.chat.parts import ContentParts
-from litfeed.chat.tools import RESULT_TAG, as_items, read_call, read_tools, take, unwrapped_results
+from litfeed.chat.tools import RESULT_TAG, as_items, pop_first, read_call, read_tools, unwrap_results
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts import messages as names
 from litfeed.layouts.columns import is_own_key
@@ -15,22 +15,26 @@ from litfeed.layouts.missing import is_empty, is_missing, is_null
 from litfeed.layouts.values import as_number, folded, parse_structure
 from litfeed.preparation.leftovers import Leftovers, repeats
 
-_PLAIN_ROLES = {said: role for said, role in names.ROLES.items() if role != "tool" and said not in names.CALL_ROLES}
+_PLAIN_ROLES = {name: role for name, role in names.ROLES.items() if role != "tool" and name not in names.CALL_ROLES}
 _UNREAD = "__unread__"
-"""Carries the unknown keys of a message's parts and calls from a transform's reading to the task's."""
-_OPENS_TURN = "__opens_turn__"
-"""Marks an item that holds only the reasoning of the assistant's message after it."""
+"""Holds the unknown keys of a message's parts and calls when a transform reads it, until the task reads it again."""
+_REASONING_ONLY = "__opens_turn__"
+"""Flags a message that holds only reasoning, which belongs to the assistant message after it."""
 
 
 @dataclass
 class ChatReader:
-    """Reads messages, and accounts for every key of them.
+    """Reads messages into the form that chat templates take. Every key is used, refused or reported.
 
     Args:
-        leftovers: Judges the unknown keys. Without it they stay in the messages, for a later reading to judge.
+        leftovers: Refuses or reports unknown keys. Without it they stay in the messages, for a later reader.
         template: The source of the chat template. A key that it reads is not unknown.
         media: Whether a message that holds parts other than text keeps its list of parts.
         trains_all: Whether every token is trained, so that no turn can be left out.
+
+    Example:
+        >>> ChatReader().read_messages([{"from": "human", "value": "Hi"}])
+        [{'role': 'user', 'content': 'Hi'}]
     """
 
     leftovers: Leftovers | None = None
@@ -38,66 +42,75 @@ class ChatReader:
     media: bool = False
     trains_all: bool = False
 
-    def chat(self, messages: Any, tools: Any = None, system: Any = None) -> Chat:
-        return self.completed(self.messages(messages), tools, system)
+    def read_chat(self, messages: Any, tools: Any = None, system: Any = None) -> Chat:
+        """Return the chat that a row's messages, tools and system prompt make."""
+        return self.make_chat(self.read_messages(messages), tools, system)
 
-    def completed(self, messages: list[Message], tools: Any, system: Any) -> Chat:
-        """Messages that have been read, with a row's tools and system prompt."""
+    def make_chat(self, messages: list[Message], tools: Any, system: Any) -> Chat:
+        """Like `read_chat`, for messages that have been read already."""
         if system is not None and not is_empty(system):
             keys = system if isinstance(system, dict) else {"content": system}
-            opening = self.messages([keys | {"role": "system"}])
+            opening = self.read_messages([keys | {"role": "system"}])
             if not messages or messages[0]["role"] != "system":
                 messages = opening + messages
             elif self.leftovers and not repeats(opening, messages[0]):
                 self.leftovers.unread('"system" (the chat has a system message of its own)', opening)
-        if tools is None or not (read := read_tools(tools)):
+        if tools is None or not (schemas := read_tools(tools)):
             return Chat(messages)
-        if messages and _lists_tools(messages[0], read):
-            self._guess("the system message lists the tools already, so they are not given again")
+        if messages and _lists_tools(messages[0], schemas):
+            if self.leftovers:
+                self.leftovers.guess("the system message lists the tools already, so they are not given again")
             return Chat(messages)
-        return Chat(messages, read)
+        return Chat(messages, schemas)
 
-    def messages(self, given: Any) -> list[Message]:
-        read: list[Message] = []
-        for number, item in enumerate(given if type(given) is list else _as_list(given), 1):
-            stands_alone = not read or _OPENS_TURN not in read[-1]
-            if stands_alone and type(item) is dict and len(item) == 2 and (plain := _as_plain(item)):
-                read.append(plain)
+    def read_messages(self, given: Any) -> list[Message]:
+        """Return normalized messages. `given` is a list of messages, or JSON text that holds one."""
+        items = given if type(given) is list else _as_list(given)
+        messages: list[Message] = []
+        for number, item in enumerate(items, 1):
+            follows_reasoning = messages and _REASONING_ONLY in messages[-1]
+            if not follows_reasoning and type(item) is dict and len(item) == 2 and (plain := _as_plain_message(item)):
+                messages.append(plain)
                 continue
             try:
-                for keys in _keys_of(item):
-                    for message in self._read(keys):
-                        self._append(read, message)
+                for keys in _unpack_item(item):
+                    for message in self._read_message(keys):
+                        self._append_or_merge(messages, message)
             except DataError as error:
                 raise DataError(f"message {number} {error}") from None
-        return read
+        return messages
 
-    def _read(self, keys: dict[str, Any]) -> list[Message]:
-        """One message, after a tool message for each result among its parts."""
-        # A column that is ignored may bear the name under which a message has its role or text.
+    def _read_message(self, keys: dict[str, Any]) -> list[Message]:
+        """Return the message, preceded by a tool message for each tool result among its parts."""
+        # An ignored column may have the same name as the key of a message's role or text, which must still be read.
         ignored = self.leftovers.ignored.difference(names.ROLE_KEYS, names.CONTENT_KEYS) if self.leftovers else ()
         has_content = not keys.keys().isdisjoint(names.CONTENT_KEYS)
         keys = {key: value for key, value in keys.items() if not is_null(value) and key not in ignored}
-        said = take(keys, names.ROLE_KEYS)
-        if said is None and "parts" in keys:  # Gemini's role is optional
-            said = "user"
-        if (role := names.ROLES.get(folded(said))) is None:
-            found = f"role {excerpt(said)}" if said is not None else "no role"
+        given_role = pop_first(keys, names.ROLE_KEYS)
+        if given_role is None and "parts" in keys:  # Gemini's role is optional
+            given_role = "user"
+        if (role := names.ROLES.get(folded(given_role))) is None:
+            found = f"role {excerpt(given_role)}" if given_role is not None else "no role"
             raise DataError(f"has {found}; expected system, user, assistant or tool.")
+
         parts = ContentParts(self.media)
         parts.unread, unread_in_calls = keys.pop(_UNREAD, ({}, {}))
-        content = self._content(keys, folded(said), parts, has_content)
+        content = self._pop_content(keys, folded(given_role), parts, has_content)
         message = {"role": role, "content": content, **keys}
         if role == "tool" and "call_id" in keys:
             message["tool_call_id"] = message.pop("call_id")
         if role != "assistant" and (parts.calls or parts.reasoning):
             what = "tool calls" if parts.calls else "reasoning"
             raise DataError(f"is a {role} message with {what}; only an assistant has those.")
-        calls = list(map(read_call, parts.calls))
-        unread_in_calls = unread_in_calls | {key: value for _, unread in calls for key, value in unread.items()}
-        self._account_for(message, parts.unread, unread_in_calls)
+        calls = []
+        for given_call in parts.calls:
+            call, unread = read_call(given_call)
+            calls.append(call)
+            unread_in_calls = unread_in_calls | unread
+        self._handle_other_keys(message, parts.unread, unread_in_calls)
+
         if calls:
-            message["tool_calls"] = [call for call, _ in calls]
+            message["tool_calls"] = calls
         if parts.reasoning:
             message = with_reasoning(message, parts.reasoning)
         if not parts.results:
@@ -106,9 +119,9 @@ class ChatReader:
             raise DataError("is an assistant message with a tool's result. Make the result a message of its own.")
         return [*parts.results, message] if content else parts.results
 
-    def _content(self, keys: dict[str, Any], said: str, parts: ContentParts, has_content: bool) -> Any:
-        """Takes the content, reasoning and calls out of `keys`. All but the content goes to `parts`."""
-        content = take(keys, names.CONTENT_KEYS)
+    def _pop_content(self, keys: dict[str, Any], given_role: str, parts: ContentParts, has_content: bool) -> Any:
+        """Remove the content, reasoning and calls from `keys`. Return the content, and put the rest in `parts`."""
+        content = pop_first(keys, names.CONTENT_KEYS)
         if isinstance(content, str) and not content and "refusal" in keys:
             content = keys.pop("refusal")
         given = [value for key in names.REASONING_KEYS if not is_empty(value := keys.pop(key, None))]
@@ -118,11 +131,11 @@ class ChatReader:
         parts.reasoning = reasoning
         calls = [value for key in names.CALLS_KEYS if not is_empty(value := keys.pop(key, None))]
         for listed in calls:
-            parts.calls = _joined_calls(parts.calls, as_items(listed, "has tool calls that"))
-        if said in names.CALL_ROLES and not calls:
+            parts.calls = _join_calls(parts.calls, as_items(listed, "has tool calls that"))
+        if given_role in names.CALL_ROLES and not calls:
             if content is None:  # the message is itself the call
-                own = [key for key in keys if key not in names.TRAIN_FLAGS]
-                content = {key: keys.pop(key) for key in own}
+                call_keys = [key for key in keys if key not in names.TRAIN_FLAGS]
+                content = {key: keys.pop(key) for key in call_keys}
             parts.calls = as_items(content, "has a tool call that")
             return ""
         if isinstance(content, str):
@@ -131,21 +144,23 @@ class ChatReader:
             if not (has_content or parts.calls or reasoning):
                 raise DataError("has no content; expected text.")
             return NO_CONTENT if parts.calls else ""
-        if names.ROLES[said] == "tool" and not _has_result_parts(content):
-            return parts.result_text(content)
+        if names.ROLES[given_role] == "tool" and not _has_result_parts(content):
+            return parts.result_content(content)
         if isinstance(content, list):
             given_calls = parts.calls
             parts.calls = []
             for part in content:
                 parts.add(part)
-            parts.calls = _joined_calls(given_calls, parts.calls)
+            parts.calls = _join_calls(given_calls, parts.calls)
             return parts.content
         if type(content) in (int, float):
             return str(content)
         raise DataError(f"has the content {excerpt(content)}; expected text.")
 
-    def _account_for(self, message: Message, unread_in_parts: dict[str, Any], unread_in_calls: dict[str, Any]) -> None:
-        """Turn the flags into `weight`, and refuse or name every other key."""
+    def _handle_other_keys(
+        self, message: Message, unread_in_parts: dict[str, Any], unread_in_calls: dict[str, Any]
+    ) -> None:
+        """Turn do-not-train flags into `weight`, and refuse or report every key that was not read."""
         if self.leftovers is None:
             if unread_in_parts or unread_in_calls:
                 message[_UNREAD] = unread_in_parts, unread_in_calls
@@ -156,15 +171,16 @@ class ChatReader:
                 f'to "arguments" with `transform`; if not, {self.leftovers.advice(*unknown)}.'
             )
         unread = dict(unread_in_parts)
-        for key, value in list(message.items())[2:]:
+        for key, value in list(message.items())[2:]:  # after role and content
             if key in names.TRAIN_FLAGS:
                 self._apply_flag(message, key, value, self.leftovers)
-            elif not (key == "tool_call_id" or is_own_key(key) or _is_read_by(self.template, key)):
+            elif not (key == "tool_call_id" or is_own_key(key) or _template_reads_key(self.template, key)):
                 unread[key] = value
         if unread := {key: value for key, value in unread.items() if key not in self.leftovers.ignored}:
             self.leftovers.message_keys(unread, message["content"])
 
     def _apply_flag(self, message: Message, key: str, value: Any, leftovers: Leftovers) -> None:
+        """Set `weight` to 0 if the flag `key` says that the message is not to be trained."""
         if is_missing(value):
             del message[key]
             return
@@ -182,36 +198,38 @@ class ChatReader:
         elif not is_trained and message.get("weight") != 0:
             message["weight"] = 0
 
-    def _append(self, read: list[Message], message: Message) -> None:
-        last = read[-1] if read else {"role": "none", "content": ""}
-        if last["role"] == message["role"] == "assistant" and "tool_calls" in message and not message["content"]:
-            read[-1] = _with_calls_of(last, message)
-            return
-        if last["role"] == message["role"] == "assistant" and _OPENS_TURN in last:
-            reasoning = last.get("reasoning_content", "") + message.get("reasoning_content", "")
-            read[-1] = with_reasoning(message, reasoning) if reasoning else message
-            return
+    def _append_or_merge(self, messages: list[Message], message: Message) -> None:
+        """Add a message. Some layouts give one assistant turn as several items, and those are merged."""
+        last = messages[-1] if messages else {"role": "none", "content": ""}
+        if last["role"] == message["role"] == "assistant":
+            if "tool_calls" in message and not message["content"]:
+                messages[-1] = _merge_calls(last, message)
+                return
+            if _REASONING_ONLY in last:
+                messages[-1] = _with_reasoning_of(message, last, message)
+                return
         follows_call = last["role"] == "assistant" and ("tool_calls" in last or "<tool_call>" in last["content"])
         is_result = message["role"] == "tool" or (message["role"] == "user" and follows_call)
+        # A template that writes the tags itself would double those in the data.
         if is_result and RESULT_TAG in self.template and not any(map(is_own_key, message)):
-            read += unwrapped_results(message) or [message]
+            messages += unwrap_results(message) or [message]
         else:
-            read.append(message)
-
-    def _guess(self, what: str) -> None:
-        if self.leftovers:
-            self.leftovers.guess(what)
+            messages.append(message)
 
 
-def _as_plain(item: dict[Any, Any]) -> Message | None:
-    """Most messages are a role and a text, which need no other check."""
-    said, content = (item["role"], item.get("content")) if "role" in item else (item.get("from"), item.get("value"))
-    if type(said) is not str or type(content) is not str or said not in _PLAIN_ROLES or RESULT_TAG in content[:32]:
+def _as_plain_message(item: dict[Any, Any]) -> Message | None:
+    """Read an item that is only a role and a text, as most are. Return None if it needs the full, slower reading."""
+    if "role" in item:
+        role, content = item["role"], item.get("content")
+    else:
+        role, content = item.get("from"), item.get("value")
+    if type(role) is not str or type(content) is not str or role not in _PLAIN_ROLES or RESULT_TAG in content[:32]:
         return None
-    return {"role": _PLAIN_ROLES[said], "content": content}
+    return {"role": _PLAIN_ROLES[role], "content": content}
 
 
 def _as_list(given: Any) -> list[Any]:
+    """Return the items of a chat that is missing, JSON text, a tuple, or a dict of lists."""
     if is_missing(given):
         return []
     given = parse_structure(given, "the chat")
@@ -226,8 +244,8 @@ def _as_list(given: Any) -> list[Any]:
     return [dict(zip(given, values, strict=True)) for values in zip(*given.values(), strict=True)]
 
 
-def _keys_of(item: Any) -> list[dict[str, Any]]:
-    """The keys of each message that an item of the list holds."""
+def _unpack_item(item: Any) -> list[dict[str, Any]]:
+    """Return the messages in one item of a chat, with normalized keys. A question-answer pair holds several."""
     if not isinstance(item, dict):
         raise DataError(f'is {excerpt(item)}; expected an object with "role" and "content".')
     keys = {folded(key): value for key, value in item.items()}
@@ -237,17 +255,17 @@ def _keys_of(item: Any) -> list[dict[str, Any]]:
             keys |= {key: value for key, value in inner.items() if key == "type" or is_empty(keys.get(key))}
     if "role" not in keys and str(keys.get("type")) == "reasoning":  # OpenAI's Responses
         thoughts = [part for key in ("summary", "content") for part in as_items(keys.pop(key, None) or [], "reasoning")]
-        return [keys | {"role": "assistant", "content": thoughts, _OPENS_TURN: True}]
-    for asks, answers in names.PAIR_KEYS:
-        if asks in keys and answers in keys and keys.keys().isdisjoint(names.ROLE_KEYS):
-            system, question, answer = keys.pop("system", None), keys.pop(asks), keys.pop(answers)
+        return [keys | {"role": "assistant", "content": thoughts, _REASONING_ONLY: True}]
+    for question_key, answer_key in names.PAIR_KEYS:
+        if question_key in keys and answer_key in keys and keys.keys().isdisjoint(names.ROLE_KEYS):
+            system, question, answer = keys.pop("system", None), keys.pop(question_key), keys.pop(answer_key)
             opening = [] if is_empty(system) else [{"role": "system", "content": system}]
             return [*opening, {"role": "user", "content": question}, {"role": "assistant", "content": answer, **keys}]
     return [keys]
 
 
-def _joined_calls(calls: list[Any], more: list[Any]) -> list[Any]:
-    """A message may hold the same calls in two places, as LangChain's do."""
+def _join_calls(calls: list[Any], more: list[Any]) -> list[Any]:
+    """Join two lists of calls without repeats. LangChain's messages hold the same calls in two places."""
     if not calls:
         return more
     known = [read_call(call)[0]["function"] for call in calls]
@@ -259,18 +277,23 @@ def _has_result_parts(content: Any) -> bool:
     return any(names.PART_KINDS.get(folded(name)) == "result" for part in parts for name in (part.get("type"), *part))
 
 
-def _with_calls_of(turn: Message, calls: Message) -> Message:
-    """A model writes its text and all its calls before it stops, so they are one turn."""
+def _merge_calls(turn: Message, calls: Message) -> Message:
+    """Add a message of tool calls to the turn before it: a model writes its text and all its calls before it stops."""
     if bool(turn.get("weight", 1)) != bool(calls.get("weight", 1)):
         raise DataError("is a tool call in the turn before it, but only one of them is trained. Mark both alike.")
-    turn = {key: value for key, value in turn.items() if key != _OPENS_TURN}
+    turn = {key: value for key, value in turn.items() if key != _REASONING_ONLY}
     merged = calls | turn | {"tool_calls": [*turn.get("tool_calls", ()), *calls["tool_calls"]]}
-    reasoning = turn.get("reasoning_content", "") + calls.get("reasoning_content", "")
+    return _with_reasoning_of(merged, turn, calls)
+
+
+def _with_reasoning_of(merged: Message, first: Message, second: Message) -> Message:
+    """Give a merged message the reasoning of both messages that it was made from."""
+    reasoning = first.get("reasoning_content", "") + second.get("reasoning_content", "")
     return with_reasoning(merged, reasoning) if reasoning else merged
 
 
 def _lists_tools(message: Message, tools: list[dict[str, Any]]) -> bool:
-    """As Hermes' data does, between `<tools>` tags."""
+    """Return whether a system message already lists the tools between `<tools>` tags, as Hermes' data does."""
     text = message["content"]
     if message["role"] != "system" or "<tools>" not in text:
         return False
@@ -278,8 +301,10 @@ def _lists_tools(message: Message, tools: list[dict[str, Any]]) -> bool:
     return all(isinstance(function, dict) and str(function.get("name")) in text for function in functions)
 
 
-@functools.lru_cache(1 << 10)
-def _is_read_by(template: str, key: str) -> bool:
-    message, name = r"\b(?:message|msg|m|turn)\w*(?:\[[^\]]*\])?", re.escape(key)
+@functools.lru_cache(maxsize=1024)
+def _template_reads_key(template: str, key: str) -> bool:
+    """Return whether a template has `message.key`, `message["key"]`, `message.get("key")` or `"key" in message`."""
+    message = r"\b(?:message|msg|m|turn)\w*(?:\[[^\]]*\])?"
+    name = re.escape(key)
     uses = rf"""{message}(?:\.{name}\b|\[["']{name}["']\]|\.get\(["']{name}["'])|["']{name}["'] in {message}"""
     return bool(re.search(uses, template))
