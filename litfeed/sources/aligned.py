@@ -1,4 +1,4 @@
-"""Two text files in which each line of one belongs to the same line of the other."""
+"""Parallel text, as in translation data: line n of one file is the target for line n of another."""
 
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
@@ -6,23 +6,26 @@ from pathlib import Path
 
 from litfeed.digests import digest
 from litfeed.errors import DataError
-from litfeed.sources.file import File, reading_errors
+from litfeed.sources.errors import reading_errors
+from litfeed.sources.file import File
 from litfeed.sources.local import LocalFile
-from litfeed.sources.part import Part, Range, ReadOptions, Row, Rows
+from litfeed.sources.part import Part, Range, ReadOptions, Rows
 from litfeed.sources.ranges import WholePart
-from litfeed.sources.rows import gather
+from litfeed.sources.rows import PlacedRow, group_into_chunks
 
 
 class AlignedFiles(Part):
-    """A row is the `source` and the `target` on one line."""
+    """Two text files that give one row `{"source": ..., "target": ...}` per line."""
 
     def __init__(self, source: File, target: File) -> None:
-        self.source, self.target, self.name = source, target, source.name
+        self.source = source
+        self.target = target
+        self.name = source.name
         self.digest = digest("aligned", source.digest, target.digest)
         self.size = None if source.size is None or target.size is None else source.size + target.size
 
     def chunks(self, options: ReadOptions) -> Iterator[Rows]:
-        return gather(self.name, self._rows())
+        return group_into_chunks(self.name, self._rows())
 
     def ranges(self, options: ReadOptions) -> Iterator[Range] | None:
         if isinstance(self.source, LocalFile) and isinstance(self.target, LocalFile):
@@ -38,7 +41,7 @@ class AlignedFiles(Part):
         self.source.check_unchanged()
         self.target.check_unchanged()
 
-    def _rows(self) -> Iterator[tuple[int, Row, int]]:
+    def _rows(self) -> Iterator[PlacedRow]:
         for line, (source, target) in enumerate(zip_longest(_lines(self.source), _lines(self.target)), 1):
             if not (source or "").strip() and not (target or "").strip():
                 continue
@@ -51,8 +54,8 @@ class AlignedFiles(Part):
             yield line, {"source": source, "target": target}, len(source) + len(target) + 2
 
 
-def align(sources: dict[str, list[Part]], targets: dict[str, list[Part]]) -> dict[str, list[Part]]:
-    """The files of each split, paired in sorted order."""
+def align_files(sources: dict[str, list[Part]], targets: dict[str, list[Part]]) -> dict[str, list[Part]]:
+    """Pair each split's source files with its target files, in sorted order."""
     aligned: dict[str, list[Part]] = {}
     for split in sources | targets:
         for source, target in zip_longest(sources.get(split, ()), targets.get(split, ())):
@@ -66,8 +69,11 @@ def align(sources: dict[str, list[Part]], targets: dict[str, list[Part]]) -> dic
 
 
 def _lines(file: File) -> Iterator[str]:
-    """A stray carriage return ends no line, since that would shift all later ones, unless no line feed does."""
+    """Yield the lines. A stray carriage return does not end one, since that would misalign all later lines."""
     with reading_errors(file.name):
-        lines = (text.rstrip("\r") for text in file.lines(universal=False))
-        head = list(islice(lines, 2))
-        yield from head[0].split("\r") if len(head) == 1 else chain(head, lines)
+        lines = (text.rstrip("\r") for text in file.lines(universal_newlines=False))
+        first_two = list(islice(lines, 2))
+        if len(first_two) == 1:  # with no line feeds, carriage returns are the line ends
+            yield from first_two[0].split("\r")
+        else:
+            yield from chain(first_two, lines)

@@ -1,4 +1,8 @@
-"""Parquet and Arrow, with values given back as they were before Arrow typed them."""
+"""The readers of Parquet and Arrow files.
+
+Arrow changes values as it stores them: a dict gains the keys of all other rows, as None, and free-form values become
+JSON text. The "restorers" here undo that, so that a row reads the same as it would from a JSON file.
+"""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -6,27 +10,28 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from litfeed.layouts.values import MAX_DEPTH, too_deep
-from litfeed.sources.file import File, reading_errors
+from litfeed.sources.errors import reading_errors
+from litfeed.sources.file import File
 from litfeed.sources.part import CHUNK_BYTES, ReadOptions, Rows
 from litfeed.sources.rows import MAX_ROW_BYTES, TOO_DEEP, TOO_LARGE, Fault, add_row
 
-Restore = Callable[[Any], Any]
+Restorer = Callable[[Any], Any]
 
 _BATCH_ROWS = 1024
 _BATCH_BYTES = 32 * CHUNK_BYTES
-_ROW_GROUPS_TRIED = 4
+_ROW_GROUPS_SAMPLED = 4
 
 
 @dataclass
 class Unreadable:
-    """Stands for a value that Python cannot hold, such as a date in the year 50,000. It matters only if it is read."""
+    """Replaces a value that Python cannot hold, such as a date in the year 50,000, so the rest of the row is usable."""
 
     cause: str
 
 
 @dataclass
 class ArrowRows:
-    """Rows as an Arrow stream, since a pickled slice of a table would take the whole table along."""
+    """A chunk of rows, serialized as an Arrow stream because pickling a table's slice would copy the whole table."""
 
     file: str
     data: bytes
@@ -53,7 +58,7 @@ class ArrowRows:
         return rows
 
 
-def read_parquet(file: File, reading: ReadOptions) -> Iterator[ArrowRows]:
+def read_parquet(file: File, options: ReadOptions) -> Iterator[ArrowRows]:
     with file.open(seekable=True) as stream:
         parquet = open_parquet(stream)
         yield from cut_batches(file.name, parquet.iter_batches(parquet_batch_rows(parquet), use_threads=False))
@@ -69,21 +74,21 @@ def open_parquet(stream: IO[bytes], metadata: Any = None) -> Any:
 
 
 def parquet_batch_rows(parquet: Any) -> int:
-    return batch_rows(_row_bytes(parquet))
+    return rows_per_batch(_largest_row_size(parquet))
 
 
-def batch_rows(row_bytes: float) -> int:
-    """How many rows to read at once. Arrow cannot hold more than 2 GB in one column of a batch."""
+def rows_per_batch(row_bytes: float) -> int:
+    """Return how many rows to read at once. Arrow cannot hold more than 2 GB in one column of a batch."""
     return int(max(1, min(_BATCH_ROWS, _BATCH_BYTES / max(row_bytes, 1))))
 
 
-def _row_bytes(parquet: Any) -> float:
-    """The size of the larger rows. The metadata counts a repeated value once, so a few rows are read as well."""
+def _largest_row_size(parquet: Any) -> float:
+    """Estimate the size of the larger rows. The metadata counts a repeated value once, so sample some rows too."""
     groups = {number: parquet.metadata.row_group(number) for number in range(parquet.num_row_groups)}
     sizes = {number: group.total_byte_size / group.num_rows for number, group in groups.items() if group.num_rows}
-    tried = list(sizes)[:: len(sizes) // _ROW_GROUPS_TRIED + 1]
-    firsts = (next(parquet.iter_batches(2, [number], use_threads=False)) for number in tried)
-    return max([0, *sizes.values(), *(batch.nbytes / len(batch) for batch in firsts)])
+    sampled = list(sizes)[:: len(sizes) // _ROW_GROUPS_SAMPLED + 1]
+    first_rows = (next(parquet.iter_batches(2, [number], use_threads=False)) for number in sampled)
+    return max([0, *sizes.values(), *(batch.nbytes / len(batch) for batch in first_rows)])
 
 
 def _as_rows(table: Any) -> list[dict[str, Any]]:
@@ -101,7 +106,7 @@ def _as_value(scalar: Any) -> Any:
         return Unreadable(str(error))
 
 
-def read_arrow(file: File, reading: ReadOptions) -> Iterator[ArrowRows]:
+def read_arrow(file: File, options: ReadOptions) -> Iterator[ArrowRows]:
     import pyarrow as pa
 
     with file.open(seekable=True) as stream:
@@ -115,16 +120,13 @@ def read_arrow(file: File, reading: ReadOptions) -> Iterator[ArrowRows]:
 
 
 def cut_batches(file: str, batches: Iterable[Any], first_row: int = 1) -> Iterator[ArrowRows]:
+    """Turn Arrow record batches into chunks, and number their rows from `first_row`."""
     import pyarrow as pa
 
     row = first_row
     for batch in batches:
         batch.validate(full=True)  # Arrow trusts offsets, so damaged ones would crash the process
-        # A dictionary would go along whole with every chunk.
-        plain = [f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in batch.schema]
-        if plain != list(batch.schema):
-            batch = batch.cast(pa.schema(plain, batch.schema.metadata))
-        for piece in _pieces(batch):
+        for piece in _halve_until_small(_without_dictionaries(batch)):
             sink = pa.BufferOutputStream()
             with pa.ipc.new_stream(sink, piece.schema) as writer:
                 writer.write(piece)
@@ -132,20 +134,31 @@ def cut_batches(file: str, batches: Iterable[Any], first_row: int = 1) -> Iterat
             row += len(piece)
 
 
+def _without_dictionaries(batch: Any) -> Any:
+    """Decode dictionary-encoded columns, since every chunk would carry the whole dictionary."""
+    import pyarrow as pa
+
+    fields = [
+        field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+        for field in batch.schema
+    ]
+    return batch if fields == list(batch.schema) else batch.cast(pa.schema(fields, batch.schema.metadata))
+
+
 def class_names(schema: Any) -> dict[str, list[str]]:
-    """The names of the `ClassLabel` columns, and lists of them, that `datasets` notes in a schema."""
-    notes = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
+    """Return the class names that `datasets` stored in a schema, for each column of `ClassLabel`s or lists of them."""
+    metadata = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
     names = {}
-    for column, feature in notes.get("info", {}).get("features", {}).items():
+    for column, feature in metadata.get("info", {}).get("features", {}).items():
         inner = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
         if isinstance(inner, dict) and inner.get("_type") == "ClassLabel" and inner.get("names"):
             names[column] = inner["names"]
     return names
 
 
-def row_restorer(schema: Any) -> Restore:
-    """A function that restores a row of this schema in place, or gives a fault."""
-    columns = [(field.name, restore) for field in schema if (restore := _restorer(field.type))]
+def row_restorer(schema: Any) -> Restorer:
+    """Return a function that restores a row of this schema in place and returns it, or returns a `Fault`."""
+    columns = [(field.name, restore) for field in schema if (restore := _value_restorer(field.type))]
 
     def restore_row(row: Any) -> Any:
         for name, restore in columns:
@@ -159,17 +172,20 @@ def row_restorer(schema: Any) -> Restore:
     return restore_row
 
 
-def _restorer(kind: Any) -> Restore | None:
-    """What undoes Arrow's changes to a value of this type; None where there are none, which is quicker."""
+def _value_restorer(kind: Any) -> Restorer | None:
+    """Return a function that restores a value of this Arrow type, or None if such values need no work."""
     import pyarrow as pa
 
     if isinstance(kind, pa.JsonType):
         return _decode_json
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        inner = _restorer(kind.value_type)
-        return inner and (lambda items: [None if item is None else inner(item) for item in items])
+        inner = _value_restorer(kind.value_type)
+        if inner is None:
+            return None
+        return lambda items: [None if item is None else inner(item) for item in items]
+    # An image or other file is {bytes, path}, and keeps both keys even though one is None.
     if isinstance(kind, pa.StructType) and {field.name for field in kind} != {"bytes", "path"}:
-        fields = {field.name: restore for field in kind if (restore := _restorer(field.type))}
+        fields = {field.name: restore for field in kind if (restore := _value_restorer(field.type))}
         return lambda struct: {
             key: fields[key](value) if key in fields else value for key, value in struct.items() if value is not None
         }
@@ -183,15 +199,16 @@ def _decode_json(text: str) -> Any:
     return value
 
 
-def _pieces(batch: Any) -> Iterator[Any]:
-    """Halves, until they are small. One that stays large ends the halving: its size is a nested dictionary's."""
+def _halve_until_small(batch: Any) -> Iterator[Any]:
+    """Split a batch into pieces of at most about two `CHUNK_BYTES`, as far as halving makes it smaller."""
     half = len(batch) // 2
     if half and batch.nbytes > 2 * CHUNK_BYTES and (batch.nbytes > MAX_ROW_BYTES or _shrinks(batch, half)):
-        yield from _pieces(batch.slice(0, half))
-        yield from _pieces(batch.slice(half))
+        yield from _halve_until_small(batch.slice(0, half))
+        yield from _halve_until_small(batch.slice(half))
     elif len(batch):
         yield batch
 
 
 def _shrinks(batch: Any, half: int) -> bool:
+    """Whether halving helps. It does not if the size comes from a nested dictionary, which both halves keep."""
     return batch.nbytes - min(batch.slice(0, half).nbytes, batch.slice(half).nbytes) > CHUNK_BYTES // 2

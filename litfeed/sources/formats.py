@@ -1,4 +1,4 @@
-"""The table of formats. A new format is a `Reader` and a line here."""
+"""Maps file names to readers. To add a format, write a `Reader` and list it in `FORMATS`."""
 
 from pathlib import PurePosixPath
 
@@ -6,7 +6,7 @@ from litfeed.errors import DataError
 from litfeed.sources.arrow import read_arrow, read_parquet
 from litfeed.sources.conll import read_conll
 from litfeed.sources.file import Reader
-from litfeed.sources.json_values import read_json
+from litfeed.sources.json_files import read_json
 from litfeed.sources.tables import read_csv, read_tsv, read_unquoted_tsv
 from litfeed.sources.text import read_text
 
@@ -37,7 +37,7 @@ SPREADSHEETS = ("xlsx", "xlsm", "xls", "ods", "numbers")
 
 
 def split_name(name: str) -> tuple[str, str, str | None]:
-    """`data/a.jsonl.gz` → ("data/a", "jsonl", "gzip")."""
+    """Return a name's stem, format suffix and compression: `data/a.jsonl.gz` → ("data/a", "jsonl", "gzip")."""
     compression = None
     suffix = PurePosixPath(name).suffix
     if suffix and suffix[1:].lower() not in FORMATS:
@@ -49,11 +49,12 @@ def split_name(name: str) -> tuple[str, str, str | None]:
     return name.removesuffix(suffix), suffix[1:].lower(), compression
 
 
-def reader_of(name: str) -> Reader | None:
+def reader_for(name: str) -> Reader | None:
+    """Return the reader for a file's suffix, or None if there is none."""
     return FORMATS.get(split_name(name)[1])
 
 
-def tells_format(name: str) -> bool:
+def has_known_suffix(name: str) -> bool:
     return split_name(name)[1] in (*FORMATS, *SPREADSHEETS)
 
 
@@ -62,8 +63,8 @@ def refuse_spreadsheet(name: str) -> None:
         raise DataError(f"{name} is a spreadsheet, which is not read. Save it as CSV, in UTF-8.")
 
 
-def how_to_read(name: str, format: str | None) -> tuple[Reader, str | None]:
-    """A file's reader and its compression."""
+def reader_and_compression(name: str, format: str | None) -> tuple[Reader, str | None]:
+    """Return the reader for `format`, or else for the file's suffix, and the compression that its name shows."""
     refuse_spreadsheet(name)
     _, suffix, compression = split_name(name)
     if (reader := FORMATS.get(format or suffix)) is None:

@@ -13,22 +13,40 @@ from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.sources.file import File
 from litfeed.sources.folders import DataFiles
-from litfeed.sources.formats import how_to_read, reader_of
+from litfeed.sources.formats import reader_and_compression, reader_for
 from litfeed.sources.local import close_matches
-from litfeed.sources.memo import remembered
+from litfeed.sources.memo import ask_or_recall
 from litfeed.sources.part import Part
 
-_DOWNLOAD_BYTES = 64 << 20
+_MAX_DOWNLOAD_BYTES = 64 << 20
 _TIMEOUT_SECONDS = 10
-_NEUTRAL_OPTIONS = {"name", "version", "description", "data_dir", "data_files", "features"}
+_OPTIONS_THAT_CHANGE_NO_ROWS = {"name", "version", "description", "data_dir", "data_files", "features"}
 
 
 class HubFile(File):
-    """A small file is downloaded to the Hub's cache, where it serves offline too. A large one is streamed."""
+    """A file of a Hub dataset at one commit.
 
-    def __init__(self, repo: str, commit: str, file: str, blob: str, size: int, stream: bool, *how: Any) -> None:
-        super().__init__(f"{repo}/{file}", blob, size, *how)
-        self.repo, self.commit, self.file, self.stream = repo, commit, file, stream or size > _DOWNLOAD_BYTES
+    A small file is downloaded to the Hub's cache, where offline runs find it too. It is streamed instead if it is
+    large or if `stream` is set.
+    """
+
+    def __init__(
+        self,
+        repo: str,
+        commit: str,
+        file: str,
+        blob_id: str,
+        size: int,
+        *,
+        format: str | None,
+        encoding: str | None,
+        stream: bool,
+    ) -> None:
+        super().__init__(f"{repo}/{file}", blob_id, size, *reader_and_compression(file, format), encoding)
+        self.repo = repo
+        self.commit = commit
+        self.file = file
+        self.stream = stream or size > _MAX_DOWNLOAD_BYTES
 
     def open_stored(self) -> IO[bytes]:
         import huggingface_hub as hub
@@ -41,6 +59,8 @@ class HubFile(File):
 
 @dataclasses.dataclass
 class HubDataset:
+    """A dataset as the user names it. Its `repr` is the key of its record, so renaming a field loses old records."""
+
     repo: str
     name: str | None
     data_files: DataFiles | None
@@ -49,23 +69,25 @@ class HubDataset:
     def parts(
         self, format: str | None, encoding: str | None, memo: Path, *, refresh: bool, stream: bool
     ) -> dict[str, list[Part]]:
-        found = remembered(self.repo, memo / f"hub-{digest(repr(self))}.json", self._resolve, refresh=refresh)
+        """Return the parts of each split: one per file, or one stream if `datasets` has to do the reading."""
+        found = ask_or_recall(self.repo, memo / f"hub-{digest(repr(self))}.json", self._resolve, refresh=refresh)
         commit = found["commit"]
         if not (found["plain"] or format):
-            return {split: [self._stream(commit, split)] for split in found["splits"]}
+            return {split: [self._stream_part(commit, split)] for split in found["splits"]}
         return {
             split: [
-                HubFile(self.repo, commit, file, blob, size, stream, *how_to_read(file, format), encoding)
-                for file, blob, size in files
+                HubFile(self.repo, commit, file, blob_id, size, format=format, encoding=encoding, stream=stream)
+                for file, blob_id, size in files
             ]
             for split, files in found["splits"].items()
         }
 
-    def _resolve(self, known: Any) -> Any:
+    def _resolve(self, recorded: Any) -> Any:
+        """Resolve the revision to a commit and return that commit's listing, which may be the recorded one."""
         import huggingface_hub as hub
 
-        if known and known["commit"] == self.revision:
-            return known
+        if recorded and recorded["commit"] == self.revision:
+            return recorded
         try:
             commit = hub.HfApi().dataset_info(self.repo, revision=self.revision, timeout=_TIMEOUT_SECONDS).sha
         except hub.errors.RevisionNotFoundError as error:
@@ -73,9 +95,10 @@ class HubDataset:
         except hub.errors.RepositoryNotFoundError as error:
             advice = close_matches(self.repo) or "Check the name; for a private or gated one, run `hf auth login`."
             raise DataError(f"{self.repo} is neither a local path nor a dataset on the Hub. {advice}") from error
-        return known if known and known["commit"] == commit else self._list(str(commit))
+        return recorded if recorded and recorded["commit"] == commit else self._list_files(str(commit))
 
-    def _list(self, commit: str) -> Any:
+    def _list_files(self, commit: str) -> Any:
+        """Return the commit, each split's files as [name, blob id, size], and as "plain" whether we can read them."""
         import datasets
         import huggingface_hub as hub
 
@@ -83,36 +106,37 @@ class HubDataset:
             builder = datasets.load_dataset_builder(self.repo, self.name, data_files=self.data_files, revision=commit)
         except (ValueError, RuntimeError, FileNotFoundError) as error:
             raise DataError(f"{self.repo}: {error} (`name` picks a config, and `data_files` picks files.)") from error
-        files = hub.HfFileSystem()
+        file_system = hub.HfFileSystem()
 
         def describe(url: str) -> list[Any]:
-            info = files.info(url)
+            info = file_system.info(url)
             return [info["name"].partition(f"@{commit}/")[2], info["blob_id"], info["size"]]
 
         splits = {str(split): list(map(describe, urls)) for split, urls in builder.config.data_files.items()}
-        readable = all(reader_of(file) for files in splits.values() for file, _, _ in files)
-        return {"commit": commit, "splits": splits, "plain": readable and _reads_plainly(builder)}
+        readable = all(reader_for(file) for files in splits.values() for file, _, _ in files)
+        return {"commit": commit, "splits": splits, "plain": readable and _files_suffice(builder)}
 
-    def _stream(self, commit: str, split: str) -> Part:
+    def _stream_part(self, commit: str, split: str) -> Part:
         import datasets
 
-        from litfeed.sources.objects import Stream
+        from litfeed.sources.objects import StreamPart
 
         options = {"data_files": self.data_files, "revision": commit, "split": split, "streaming": True}
         load = partial(datasets.load_dataset, self.repo, self.name, **options)
-        return Stream(f"{self.repo}[{split}]", digest(self.name, repr(options)), load, endless=False)
+        return StreamPart(f"{self.repo}[{split}]", digest(self.name, repr(options)), load, endless=False)
 
 
-def _reads_plainly(builder: Any) -> bool:
+def _files_suffice(builder: Any) -> bool:
     """Whether the files alone give the rows, with no option or class names from the dataset's card."""
     from litfeed.sources.arrow import class_names
 
-    kind, features = builder.info.builder_name, builder.info.features
+    kind = builder.info.builder_name
+    features = builder.info.features
     if kind not in ("json", "csv", "parquet", "arrow"):
         return False
     if kind in ("json", "csv") and features and class_names(features.arrow_schema):
         return False
     default = type(builder.config)()
-    options = {field.name for field in dataclasses.fields(default)} - _NEUTRAL_OPTIONS
+    options = {field.name for field in dataclasses.fields(default)} - _OPTIONS_THAT_CHANGE_NO_ROWS
     changed = {option for option in options if getattr(builder.config, option) != getattr(default, option)}
     return not changed or (changed == {"sep"} and builder.config.sep == "\t")

@@ -1,4 +1,4 @@
-"""Answers from the network, kept for the other ranks and for runs without one."""
+"""Keeps answers from the network on disk, for the other ranks and for offline runs."""
 
 import contextlib
 import logging
@@ -8,30 +8,38 @@ from typing import Any
 
 from litfeed.digests import read_record, write_record
 from litfeed.errors import DataError
-from litfeed.sources.file import describe
+from litfeed.sources.errors import describe_error
 
 log = logging.getLogger(__name__)
 
 
-def remembered(name: str, record: Path, ask: Callable[[Any], Any], *, refresh: bool) -> Any:
-    """What `ask`, given the last answer or None, says now. A `DataError` is an answer; other errors are outages."""
-    known = read_record(record)
-    if known is not None and not refresh:
-        return known
+def ask_or_recall(name: str, record: Path, ask: Callable[[Any], Any], *, refresh: bool) -> Any:
+    """Return the answer of `ask`, or the recorded answer if that will do or the network is down.
+
+    Args:
+        name: What is being asked about, for messages.
+        record: The file that keeps the answer.
+        ask: Gets the recorded answer or None, and returns the current one as plain JSON data. A `DataError` from
+            it is passed on. Any other error counts as an outage.
+        refresh: Ask even if there is a recorded answer.
+    """
+    recorded = read_record(record)
+    if recorded is not None and not refresh:
+        return recorded
     try:
-        answer = ask(known)
+        answer = ask(recorded)
     except DataError:
         raise
     except Exception as error:
-        cause = describe(error.__cause__ or error)
-        if known is None:
+        cause = describe_error(error.__cause__ or error)
+        if recorded is None:
             raise DataError(
                 f"{name} could not be reached ({cause}), and no earlier run left a record of it. "
                 "Check the name, the connection and your credentials."
             ) from error
         log.warning("%s could not be reached (%s); going on with what it held at the last run.", name, cause)
-        return known
-    if answer != known:
+        return recorded
+    if answer != recorded:
         with contextlib.suppress(OSError):  # without a record, each rank asks for itself
             write_record(record, answer)
     return answer

@@ -1,4 +1,4 @@
-"""`datasets` objects. Their fingerprints follow mtimes and can be stale, so none is trusted alone."""
+"""Parts for `datasets` objects. Their own fingerprints can be stale, so digests are made from their content."""
 
 import io
 import os
@@ -13,60 +13,70 @@ import xxhash
 from datasets.utils._dill import Pickler
 
 from litfeed.digests import digest, file_digests, stamp
-from litfeed.sources.arrow import ArrowRows, batch_rows, class_names, cut_batches, row_restorer
-from litfeed.sources.file import reading_errors
-from litfeed.sources.inline import InlineRows, entries, hash_rows
-from litfeed.sources.memo import remembered
+from litfeed.sources.arrow import ArrowRows, class_names, cut_batches, row_restorer, rows_per_batch
+from litfeed.sources.errors import reading_errors
+from litfeed.sources.inline import InlineRows, hash_rows, place_rows
+from litfeed.sources.memo import ask_or_recall
 from litfeed.sources.part import Part, ReadOptions, Rows
-from litfeed.sources.rows import gather
+from litfeed.sources.rows import group_into_chunks
 
 _HEAD_ROWS = 16
 
 
-class Table(Part):
-    """A `Dataset`, known by its content. That of one on disk is hashed again only when its files change."""
+class DatasetPart(Part):
+    """A `datasets.Dataset`. Its rows are hashed; if it is on disk, only when its files have changed."""
 
     def __init__(self, name: str, dataset: datasets.Dataset, memo: Path) -> None:
-        self.name, self.dataset = name, dataset
+        self.name = name
+        self.dataset = dataset
         if files := [Path(file["filename"]) for file in dataset.cache_files]:
             key = digest(dataset._fingerprint, len(dataset), [(str(file), stamp(file)) for file in files])
-            self.digest, self.size = remembered(name, memo / f"table-{key}.json", self._hash, refresh=False)
+            self.digest, self.size = ask_or_recall(name, memo / f"table-{key}.json", self._hash, refresh=False)
         else:
             self.digest, self.size = self._hash(None)
 
     def chunks(self, options: ReadOptions) -> Iterator[ArrowRows]:
         with reading_errors(self.name):
-            # The schema is set anew because the table's own may lack the class names or hold stale ones.
-            notes = self.dataset.features.arrow_schema.metadata
+            # The Arrow table's own metadata may lack the class names or hold stale ones.
+            metadata = self.dataset.features.arrow_schema.metadata
             row_bytes = self.dataset.data.nbytes / max(self.dataset.data.num_rows, 1)
-            tables = self.dataset.with_format("arrow").iter(batch_rows(row_bytes))
-            yield from cut_batches(self.name, (t.combine_chunks().replace_schema_metadata(notes) for t in tables))
+            tables = self.dataset.with_format("arrow").iter(rows_per_batch(row_bytes))
+            batches = (table.combine_chunks().replace_schema_metadata(metadata) for table in tables)
+            yield from cut_batches(self.name, batches)
 
-    def _hash(self, _: Any) -> list[Any]:
-        hasher, size = xxhash.xxh3_128(), 0
+    def _hash(self, _recorded: Any) -> list[Any]:
+        """Return [digest, size], as a list because it is recorded as JSON."""
+        hasher = xxhash.xxh3_128()
+        size = 0
         for chunk in self.chunks(ReadOptions()):
             hasher.update(chunk.data)
             size += chunk.size
         return [hasher.hexdigest(), size]
 
 
-class Stream(Part):
-    """An `IterableDataset`, which is opened only when it is read."""
+class StreamPart(Part):
+    """A `datasets.IterableDataset`, which is opened only when it is read."""
 
     def __init__(self, name: str, digest: str, open: Callable[[], datasets.IterableDataset], *, endless: bool) -> None:
-        self.name, self.digest, self.open, self.endless, self.size = name, digest, open, endless, None
+        self.name = name
+        self.digest = digest
+        self.open = open
+        self.endless = endless
+        self.size = None
 
     def chunks(self, options: ReadOptions) -> Iterator[Rows]:
         with reading_errors(self.name):
             dataset = self.open()
             names = class_names(dataset.features.arrow_schema) if dataset.features else {}
             # The first chunks are small, so that a slow stream is not read far past a small limit.
-            for rows in gather(self.name, entries(_stream_rows(dataset)), "row", first_count=_HEAD_ROWS):
+            for rows in group_into_chunks(
+                self.name, place_rows(_stream_rows(dataset)), "row", first_chunk_rows=_HEAD_ROWS
+            ):
                 rows.class_names = names
                 yield rows
 
 
-class _RecipePickler(Pickler):
+class _StablePickler(Pickler):
     """Pickles code by value, as `datasets` does, but leaves out what differs between passes and between processes."""
 
     def _batch_setitems(self, items: Any, *rest: Any) -> None:
@@ -75,6 +85,7 @@ class _RecipePickler(Pickler):
 
 
 def object_parts(label: str, data: Any, memo: Path, *, refresh: bool) -> dict[str, list[Part]]:
+    """Return one part for each split of a `Dataset`, an `IterableDataset` or a dict of either."""
     if isinstance(data, dict):
         return {str(split): [_part(f"{label}[{split}]", data[split], memo, refresh)] for split in data}
     return {"train": [_part(label, data, memo, refresh)]}
@@ -82,25 +93,26 @@ def object_parts(label: str, data: Any, memo: Path, *, refresh: bool) -> dict[st
 
 def _part(name: str, dataset: Any, memo: Path, refresh: bool) -> Part:
     if isinstance(dataset, datasets.IterableDataset):
-        return Stream(name, _stream_digest(name, dataset, memo, refresh), dataset.with_format, endless=True)
+        return StreamPart(name, _stream_digest(name, dataset, memo, refresh), dataset.with_format, endless=True)
     if dataset.format["type"] == "custom":  # `with_transform` makes the rows only as they are read
         return InlineRows(name, dataset)
-    return Table(name, dataset, memo)
+    return DatasetPart(name, dataset, memo)
 
 
 def _stream_digest(name: str, dataset: datasets.IterableDataset, memo: Path, refresh: bool) -> str:
-    """A stream cannot be hashed whole: it is known by its code and arguments, the files they name and its head."""
-    _RecipePickler(buffer := io.BytesIO(), recurse=True).dump(dataset)
-    recipe = buffer.getvalue()
-    strings = {value for _, value, _ in pickletools.genops(recipe) if isinstance(value, str)}
+    """Hash a stream's code and arguments, the local files that they name, and its first rows. It may have no end."""
+    buffer = io.BytesIO()
+    _StablePickler(buffer, recurse=True).dump(dataset)
+    pickled = buffer.getvalue()
+    strings = {value for _, value, _ in pickletools.genops(pickled) if isinstance(value, str)}
     files = sorted(Path(string).absolute() for string in strings if os.path.isfile(string))  # noqa: PTH113
-    key = digest(recipe)
+    key = digest(pickled)
 
-    def head(_: Any) -> str:
+    def hash_first_rows(_recorded: Any) -> str:
         return hash_rows(islice(_stream_rows(dataset.with_format()), _HEAD_ROWS))[0]
 
     contents = file_digests(files, memo / f"files-{key}.json")
-    return digest(key, contents, remembered(name, memo / f"stream-{key}.json", head, refresh=refresh))
+    return digest(key, contents, ask_or_recall(name, memo / f"stream-{key}.json", hash_first_rows, refresh=refresh))
 
 
 def _stream_rows(dataset: datasets.IterableDataset) -> Iterator[Any]:

@@ -1,4 +1,4 @@
-"""What every kind of source comes down to: parts, read as chunks, parsed into rows."""
+"""The types that all sources share. A source has parts, a part is read as chunks, and a chunk parses into rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -7,71 +7,73 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 Row = dict[Any, Any]
+"""Column name, or position in a table with no header → value."""
 
 CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What a task tells the readers. It is part of the cache key."""
+    """The task's settings for reading files. They are part of the cache key."""
 
     names: tuple[str, ...] = ()
-    """Lower-case column names that the task knows, by which a header is told from a title above it."""
+    """The lower-case column names that the task knows. They tell a table's header from a title above it."""
     headerless: bool = False
-    """A table's first line is data, and its rows are keyed by position: 0, 1, 2."""
+    """Read a table's first line as data, and key its rows by position: 0, 1, 2."""
     same_width: bool = False
-    """Of such a table, a row with more or fewer cells than the others is a bad row."""
+    """In a table with no header, treat a row with more or fewer cells than the others as a bad row."""
     documents: Literal["file", "line", "paragraph"] = "file"
-    """What makes one row of a text file."""
+    """How much of a plain-text file goes into one row."""
     fragments: bool = False
-    """A text file that is one document may arrive as several rows, each holding a `Fragment`."""
+    """Allow a large text document to arrive as several rows, each holding a `Fragment`."""
     unwraps: bool = False
-    """A JSON file that is one object, with its rows under one key, is read as those rows."""
+    """Read a JSON file such as `{"version": 1, "data": [...]}` as the rows in its list."""
     ignored: tuple[str, ...] = ()
-    """The columns that are left unread on purpose."""
+    """The columns that `ignore_columns` lists."""
 
 
 class Fragment(str):
-    """A stretch of a document that is too large to hold at once, cut where a new word starts."""
+    """A piece of a document that is too large to hold in memory at once. It is cut between words."""
 
     document: str
-    """The same for all fragments of one document."""
+    """An id that all fragments of one document share."""
     opening: str
-    """How the document starts."""
+    """The document's first characters."""
     before: str
     """The last words of the previous fragment, so that this one is tokenized in context. Empty for the first."""
     last: bool
+    """Whether the document ends with this fragment."""
 
 
 @dataclass
 class Rows:
-    """Parsed rows of one file. A row that could not be parsed keeps its place, as `{}`, and has a fault."""
+    """A parsed chunk. A row that could not be parsed keeps its place, as `{}`, and has an entry in `faults`."""
 
     file: str
     rows: list[Row]
     lines: Sequence[int]
-    """Where each row starts, from 1."""
+    """The line on which each row starts, counted from 1."""
     unit: Literal["line", "row"] = "line"
-    """What `lines` counts; data that has no lines is counted in rows."""
+    """What `lines` counts. Data that has no lines, such as Parquet, is counted in rows."""
     faults: dict[int, str] = field(default_factory=dict)
-    """Position in `rows` → why that row is bad, without its place."""
+    """Index in `rows` → why that row is bad. The text names no file or line."""
     size: int = 0
     """About how many bytes of text the rows hold."""
     class_names: dict[str, list[str]] = field(default_factory=dict)
-    """Column → the names that its numbers stand for, where the data declares them."""
+    """Column → its class names, for columns that the data declares as `ClassLabel`."""
     guesses: list[str] = field(default_factory=list)
-    """What the reader decided about the file's layout, to be named at setup."""
-
+    """What the reader guessed about the file, such as which line is a title. Setup logs these."""
     line_count: int = 0
-    """For a range read from the middle of a file: how many lines it spans. `lines` then counts from the range's start,
-    and the store adds the lines of the earlier ranges. 0 where `lines` counts from the start of the file."""
+    """For a range of a JSON-lines file, the number of lines that it spans. `lines` then counts from the range's start,
+    and the store adds the lines of the earlier ranges. It is 0 where `lines` counts from the start of the file."""
 
     def parse(self) -> "Rows":
+        """Return self, so that rows that are parsed already can serve as a `Chunk`."""
         return self
 
 
 class Chunk(Protocol):
-    """About `CHUNK_BYTES` of a part. It is cheap to cut and can be pickled, so that a worker does the parsing."""
+    """About `CHUNK_BYTES` of a part. It holds its data and can be pickled, so a worker can do the parsing."""
 
     size: int
 
@@ -89,19 +91,19 @@ class Range(Protocol):
 
 
 class Part(ABC):
-    """A file, or whatever else is read from start to end. Equal digests mean equal rows."""
+    """A unit of a source that is read from start to end: a file, a `datasets` object or a list of rows."""
 
     name: str
     digest: str
-    """A hash of the content and of every setting of the source that changes the rows. Never of the location."""
+    """A hash of the content and of the settings that change its rows, but not of its location."""
     size: int | None
-    """The sum of its chunks' sizes, roughly, where that is known before reading."""
+    """Roughly the sum of its chunks' sizes, or None if that is not known before reading."""
     endless: bool = False
-    """It is a stream, which may never end."""
+    """Whether it is a stream, which may never end."""
 
     @abstractmethod
     def chunks(self, options: ReadOptions) -> Iterator[Chunk]:
-        """The same chunks on every call. A fault that spoils more than a row is a `DataError`."""
+        """Yield the same chunks on every call. Raise a `DataError` for damage that spoils more than one row."""
 
     def ranges(self, options: ReadOptions) -> Iterator[Range] | None:
         """Cut the part into ranges, in order and the same on every call. None if only this process can read it."""
@@ -112,4 +114,4 @@ class Part(ABC):
         return []
 
     def check_unchanged(self) -> None:  # noqa: B027
-        """Raise a `DataError` if the content is no longer the one that `digest` stands for."""
+        """Raise a `DataError` if the content has changed since `digest` was computed."""

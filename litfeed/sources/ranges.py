@@ -7,13 +7,18 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from litfeed.sources.arrow import ArrowRows, class_names, cut_batches, open_parquet, parquet_batch_rows
-from litfeed.sources.file import File, oversized, reading_errors, undecodable
+from litfeed.sources.errors import oversized, reading_errors, undecodable
+from litfeed.sources.file import File
+from litfeed.sources.json_files import json_style
 from litfeed.sources.json_lines import JsonLines, count_line_ends
-from litfeed.sources.json_values import json_style
 from litfeed.sources.part import CHUNK_BYTES, Chunk, Part, Range, ReadOptions, Rows
 from litfeed.sources.rows import MAX_ROW_BYTES
 
 _LOOKBACK_BYTES = 1 << 14
+
+# The footer of the Parquet file that this process read last, by the file's digest. A footer describes every row group,
+# so parsing it again for each range would take quadratic time.
+_last_footer: dict[str, Any] = {}
 
 
 @dataclass
@@ -31,7 +36,7 @@ def json_ranges(file: File, options: ReadOptions) -> list[Range]:
     """Return one range per block of a large JSON-lines file, or none if the file must be read whole."""
     if file.encoding != "utf-8" or file.size is None or file.size <= 2 * CHUNK_BYTES:
         return []
-    head = next(file.blocks())
+    head = next(file.utf8_blocks())
     may_be_one_object = options.unwraps and b"\n" not in head
     if json_style(head) != "lines" or may_be_one_object:
         return []
@@ -162,7 +167,3 @@ class RowGroupRange:
             _last_footer[self.file.digest] = parquet.metadata
             batches = parquet.iter_batches(self.batch_rows, list(self.row_groups), use_threads=False)
             yield from cut_batches(self.file.name, batches, self.first_row)
-
-
-# File digest → Parquet metadata. It describes every row group, so parsing it for each range would take quadratic time.
-_last_footer: dict[str, Any] = {}

@@ -1,15 +1,28 @@
-"""From whatever a DataModule's `source` was set to, in Python or YAML, to `Source` objects."""
+"""Converts the value of a DataModule's `source`, from Python or YAML, to `Source` objects."""
 
 import difflib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from litfeed.errors import DataError, excerpt
 from litfeed.sources.source import OPTIONS, Source, is_dataset
 
+SourceLike: TypeAlias = Any
+"""What a DataModule's `source` may be:
 
-def as_sources(value: Any) -> list[Source]:
-    """No source, one, or the several of a mixture. A list of rows is one source; a list of strings names files."""
+- a file, folder, glob, URL or Hub id, as a `str` or `os.PathLike`;
+- a `Source`, or a dict of its arguments;
+- a `datasets` object;
+- a list of any of these, which is a mixture;
+- a list of rows, each a dict.
+
+It is an alias of `Any` because `LightningCLI` converts values to fit a union: it would turn the text "007" in a row
+into the number 7. Naming the `datasets` classes would also import that slow library.
+"""
+
+
+def as_sources(value: SourceLike) -> list[Source]:
+    """Return the sources that a value names. A list of rows is one source, while a list of strings names several."""
     if value is None:
         return []
     if not isinstance(value, list | tuple):
@@ -20,8 +33,11 @@ def as_sources(value: Any) -> list[Source]:
 
 
 def _is_row(item: Any) -> bool:
-    """A row may have a `path` column too, but then also others that are no settings, not even misspelt ones."""
-    return _is_mapping(item) and not ("path" in item and all(map(_closest_option, item)))
+    """Tell a row from a dict of settings. The latter has `path`, and only keys that are spelt like settings."""
+    if not _is_mapping(item):
+        return False
+    is_settings = "path" in item and all(map(_closest_option, item))
+    return not is_settings
 
 
 def _as_source(value: Any) -> Source:

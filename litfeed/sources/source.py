@@ -1,4 +1,4 @@
-"""What a user names as data, and the way from that name to parts."""
+"""`Source`, by which a user names data. It resolves to the parts of each split."""
 
 import copy
 import glob
@@ -9,45 +9,57 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from litfeed.errors import DataError, check_choice, check_count, excerpt
-from litfeed.sources.aligned import align
-from litfeed.sources.file import public, reading_errors
-from litfeed.sources.folders import splits_named
-from litfeed.sources.formats import FORMATS, reader_of, split_name, tells_format
+from litfeed.sources.aligned import align_files
+from litfeed.sources.errors import reading_errors, redact_url
+from litfeed.sources.folders import splits_in_name
+from litfeed.sources.formats import FORMATS, has_known_suffix, reader_for, split_name
 from litfeed.sources.hub import HubDataset
 from litfeed.sources.inline import InlineRows
 from litfeed.sources.local import local_parts
 from litfeed.sources.part import Part
-from litfeed.sources.selection import parse_split, select
+from litfeed.sources.selection import parse_split, select_splits
+
+RowsOrLocation: TypeAlias = Any
+"""A `str` or `os.PathLike`, a list of rows, or a `datasets` object. It is `Any` for the reasons at `SourceLike`."""
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _FILE_SUFFIX = re.compile(r"\.(gz|zst|zip|bz2|xz|tar|tgz|xlsx?|ya?ml|xml|dat|pkl)$", re.IGNORECASE)
 
 
 class Source:
-    """Where rows come from, and which of them are wanted.
+    """A dataset to read, with the settings that select and adapt its rows.
+
+    Pass it as a DataModule's `source`, alone or in a list, when a bare path is not enough. Nothing is read until the
+    DataModule prepares its data.
 
     Args:
         path: A file, folder, glob, URL or Hub id, a `datasets` object, or a list of rows.
         name: The config of a Hub dataset.
-        data_files: Files or patterns within a folder or Hub dataset: one, a list, or those of each split.
+        data_files: Files or patterns within a folder or Hub dataset: one, a list, or a dict with those of each split.
         split: The split to read, or slices of splits: "test", "train[:1000]", "train[10%:20%]+validation".
         revision: The branch, tag or commit of a Hub dataset.
-        format: How to read files whose names do not tell.
-        encoding: The encoding of text files, if not UTF-8.
-        columns: The task's field → the data's column: a name, a dotted path, a position, or a list of them.
-        ignore_columns: Columns or message keys that are left unread on purpose, beside the DataModule's.
-        transform: Row → row, rows or None, before encoding; a callable or its import path.
-        limit: Read no more than this many rows of each split.
+        format: The file format, such as "jsonl" or "csv". By default each file's suffix decides.
+        encoding: The encoding of text files. By default UTF-8.
+        columns: Maps each of the task's fields to the column that holds it: a name, a dotted path, a position, or a
+            list of them.
+        ignore_columns: Columns or message keys to leave unread, in addition to those that the DataModule lists.
+        transform: A function, or its import path, that is applied to each row before encoding. It returns a row,
+            several rows, or None to drop the row.
+        limit: The most rows to read from each split.
         weight: This source's share of a mixture.
-        aligned_with: The text file whose lines are the targets of the lines of `path`.
+        aligned_with: A text file whose lines are the targets for the lines of `path`.
+
+    Example:
+        >>> Source("allenai/c4", name="en", split="train", limit=10_000)
+        Source('allenai/c4', name='en', split='train', limit=10000)
     """
 
     def __init__(
         self,
-        path: Any,
+        path: RowsOrLocation,
         *,
         name: str | None = None,
         data_files: str | list[str] | dict[str, str | list[str]] | None = None,
@@ -78,15 +90,25 @@ class Source:
         check_count("limit", limit)
         if weight is not None and not (isinstance(weight, int | float) and 0 < weight < math.inf):
             raise DataError(f"weight is {excerpt(weight)}; expected a number above 0.")
-        self.path, self.name, self.data_files, self.split = path, name, _as_patterns(data_files), split
-        self.revision = None if revision is None else str(revision)
-        self.format, self.encoding, self.limit = format, encoding, limit
-        self.columns, self.transform, self.weight = columns, transform, weight
-        self.ignore_columns, self.aligned_with = ignore_columns, aligned_with
+        self.path = path
+        self.name = name
+        self.data_files = _as_patterns(data_files)
+        self.split = split
+        self.revision = None if revision is None else str(revision)  # YAML reads an all-digit revision as a number
+        self.format = format
+        self.encoding = encoding
+        self.columns = columns
+        self.ignore_columns = ignore_columns
+        self.transform = transform
+        self.limit = limit
+        self.weight = weight
+        self.aligned_with = aligned_with
 
     def __repr__(self) -> str:
-        held = type(self.path).__name__ if is_dataset(self.path) else "rows"
-        path = repr(public(self._location)) if self._location else f"<{held}>"
+        if self._location:
+            path = repr(redact_url(self._location))
+        else:
+            path = f"<{type(self.path).__name__}>" if is_dataset(self.path) else "<rows>"
         options = [f"{key}={value!r}" for key in OPTIONS[1:] if (value := getattr(self, key)) is not None]
         return f"Source({', '.join([path, *options])})"
 
@@ -95,92 +117,102 @@ class Source:
         """A short name for logs and metrics."""
         if is_dataset(self.path):
             return "dataset"
-        if not (location := self._location):
+        location = self._location
+        if not location:
             return "inline"
         if self._on_hub:
             return location
-        steps = [step for step in public(location).split("/") if step.strip(".") and not glob.has_magic(step)]
-        return split_name(steps[-1])[0] if steps else location
+        names = [name for name in redact_url(location).split("/") if name.strip(".") and not glob.has_magic(name)]
+        return split_name(names[-1])[0] if names else location
 
     def with_default_format(self, format: str) -> "Source":
-        """This source, or a copy that reads it in `format` if it is a file whose name tells no format."""
-        if self.format or not Path(self._location).expanduser().is_file() or tells_format(self._location):
+        """Return a copy with `format` set if this is a local file of unknown format, and otherwise this source."""
+        if self.format or not Path(self._location).expanduser().is_file() or has_known_suffix(self._location):
             return self
         source = copy.copy(self)
         source.format = format
         return source
 
     def parts(self, memo: Path, *, refresh: bool) -> dict[str, list[Part]]:
-        """The parts of "train", "validation" and "test", as far as the source has them.
+        """Return the parts of "train", "validation" and "test", for those of the three that the source has.
 
-        File hashes and answers from the network are kept in `memo`. Without `refresh`, a kept answer is not checked.
+        Args:
+            memo: The folder that keeps file hashes and answers from the network between runs.
+            refresh: Ask the network again even if `memo` has an answer.
         """
         with reading_errors(self.label):
             splits = self._own_splits(memo, refresh)
         if self.split is not None and list(splits) == ["train"] and not self._on_hub:
-            # test.jsonl answers to "test" as well, as does the test split of a dataset that was loaded before.
+            # Let split="test" select a file called test.jsonl, or a `Dataset` that was loaded as a test split.
             own_name = self.label if self._location else str(getattr(self.path, "split", ""))
-            splits |= dict.fromkeys(splits_named(own_name), splits["train"])
-        return select(self.label, splits, self.split, self.limit)
+            splits |= dict.fromkeys(splits_in_name(own_name), splits["train"])
+        return select_splits(self.label, splits, self.split, self.limit)
 
     def _own_splits(self, memo: Path, refresh: bool) -> dict[str, list[Part]]:
+        """Return every split under the source's own name for it, before `split` and `limit` are applied."""
         if self.aligned_with is not None:
-            self._refuse("a source that has no `aligned_with`", "name", "revision", "data_files")
+            self._refuse_options("a source that has no `aligned_with`", "name", "revision", "data_files")
             sides = (Source(path, format="text", encoding=self.encoding) for path in (self.path, self.aligned_with))
-            return align(*(side._own_splits(memo, refresh) for side in sides))
+            return align_files(*(side._own_splits(memo, refresh) for side in sides))
         location = self._location
         if self._on_hub:
             hub = HubDataset(location, self.name, self.data_files, self.revision)
-            partly = self.limit is not None or "[" in (self.split or "")
-            return hub.parts(self.format, self.encoding, memo, refresh=refresh, stream=partly)
-        self._refuse("a Hub dataset", "name", "revision")
+            reads_only_some_rows = self.limit is not None or "[" in (self.split or "")
+            return hub.parts(self.format, self.encoding, memo, refresh=refresh, stream=reads_only_some_rows)
+        self._refuse_options("a Hub dataset", "name", "revision")
         if "://" in location:
             from litfeed.sources.remote import remote_parts
 
             return remote_parts(location, self.data_files, self.format, self.encoding, memo, refresh=refresh)
         if location:
             return local_parts(str(Path(location).expanduser()), self.data_files, self.format, self.encoding, memo)
-        self._refuse("files", "data_files", "format", "encoding")
+        self._refuse_options("files", "data_files", "format", "encoding")
         if is_dataset(self.path):
             from litfeed.sources.objects import object_parts
 
             return object_parts(self.label, self.path, memo, refresh=refresh)
         return {"train": [InlineRows(self.label, self.path)]}
 
-    def _refuse(self, kind: str, *options: str) -> None:
+    def _refuse_options(self, kind: str, *options: str) -> None:
+        """Raise if any of the options is set, since they only apply to another `kind` of source."""
         for option in options:
             if getattr(self, option) is not None:
                 raise DataError(f"`{option}` applies only to {kind}, not to {self!r}. Leave it out.")
 
     @property
     def _location(self) -> str:
+        """The path, URL or Hub id, or "" for data in memory."""
         return os.fspath(self.path) if isinstance(self.path, str | os.PathLike) else ""
 
     @property
     def _on_hub(self) -> bool:
-        """Whatever looks like a file, or starts in a folder that is here, is a local path, even a mistyped one."""
+        """Whether `path` is a Hub id. One with a file suffix, or that starts in a local folder, is a mistyped path."""
         if not isinstance(self.path, str) or not _HUB_ID.fullmatch(self.path) or os.path.lexists(self.path):
             return False
-        if reader_of(self.path) or _FILE_SUFFIX.search(self.path):
+        if reader_for(self.path) or _FILE_SUFFIX.search(self.path):
             return False
         return bool(self.name or self.revision) or not os.path.lexists(self.path.partition("/")[0])
 
 
 OPTIONS = list(inspect.signature(Source).parameters)
+"""The names of `Source`'s arguments, with `path` first."""
 
 
 def is_dataset(value: object) -> bool:
-    module = sys.modules.get("datasets")  # whoever holds such an object has imported it
+    """Whether a value is a `datasets` object."""
+    module = sys.modules.get("datasets")  # importing it is slow, and whoever has such an object has imported it
     kinds = ("Dataset", "DatasetDict", "IterableDataset", "IterableDatasetDict")
     return isinstance(value, tuple(getattr(module, kind) for kind in kinds if hasattr(module, kind)))
 
 
-def check_ignored(names: Any) -> None:
+def check_ignored(names: object) -> None:
+    """Raise unless the value of `ignore_columns` is None or a list of names and positions."""
     if names is not None and not (isinstance(names, list | tuple) and all(isinstance(n, str | int) for n in names)):
         raise DataError(f'ignore_columns is {excerpt(names)}; expected a list of names, such as ["context"].')
 
 
 def _as_patterns(value: Any) -> Any:
+    """Check the value of `data_files`, and return it with its paths as strings."""
     if value is None or isinstance(value, str | os.PathLike):
         return value and os.fspath(value)
     if isinstance(value, Mapping) and value and all(value.values()):

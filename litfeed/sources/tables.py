@@ -1,4 +1,4 @@
-"""CSV and TSV. Every value stays the string that was written."""
+"""The readers of CSV and TSV files. Every value stays the string that was written."""
 
 import csv
 import re
@@ -8,132 +8,173 @@ from itertools import chain, islice
 
 from litfeed.errors import DataError, excerpt
 from litfeed.sources.file import File
-from litfeed.sources.layout import SAMPLE_LINES, Layout, count_known, find_layout
 from litfeed.sources.part import ReadOptions, Row, Rows
-from litfeed.sources.rows import MAX_ROW_BYTES, Fault, gather
+from litfeed.sources.rows import MAX_ROW_BYTES, Fault, PlacedRow, group_into_chunks
+from litfeed.sources.table_format import SAMPLE_LINES, TableFormat, count_known_names, detect_table_format
 
-Record = tuple[int, list[str] | Fault]
+NumberedCells = tuple[int, list[str] | Fault]
+"""The line on which a row starts, and its cells."""
 
+# Excel's way to declare a separator on the first line: "sep=;".
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
+# Cells that are either wholly quoted or free of quotes. The sample may end inside a quoted cell, which is `open`.
 _WELL_QUOTED_TSV = re.compile(r'(?:(?:"(?:[^"]++|"")*+"|[^"\t\n]*+)[\t\n])*+(?P<open>"(?:[^"]++|"")*+)?')
 
 
-def read_csv(file: File, reading: ReadOptions) -> Iterator[Rows]:
-    return _read(file, reading, ",;\t|", quotes=True)
+def read_csv(file: File, options: ReadOptions) -> Iterator[Rows]:
+    return _read_table(file, options, ",;\t|", may_quote=True)
 
 
-def read_tsv(file: File, reading: ReadOptions) -> Iterator[Rows]:
-    return _read(file, reading, "\t" if reading.headerless else "\t,;|", quotes=True)
+def read_tsv(file: File, options: ReadOptions) -> Iterator[Rows]:
+    return _read_table(file, options, "\t" if options.headerless else "\t,;|", may_quote=True)
 
 
-def read_unquoted_tsv(file: File, reading: ReadOptions) -> Iterator[Rows]:
-    return _read(file, reading, "\t", quotes=False)
+def read_unquoted_tsv(file: File, options: ReadOptions) -> Iterator[Rows]:
+    return _read_table(file, options, "\t", may_quote=False)
 
 
-def _read(file: File, reading: ReadOptions, separators: str, *, quotes: bool) -> Iterator[Rows]:
+def _read_table(file: File, options: ReadOptions, separators: str, *, may_quote: bool) -> Iterator[Rows]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
     lines = file.lines()
-    sample, first = list(islice(lines, SAMPLE_LINES)), 1
+    sample = list(islice(lines, SAMPLE_LINES))
+    first_line = 1
     if sample and (declared := _SEPARATOR_LINE.fullmatch(sample[0])):
-        sample, first, separators = sample[1:], 2, declared[1]
-    layout = find_layout(sample, separators, reading)
-    body, first = chain(sample[layout.title_lines :], lines), first + layout.title_lines
-    if layout.separator == "\t":
-        records = _tabbed(file.name, body, first, layout, quotes)
+        separators = declared[1]
+        sample = sample[1:]
+        first_line += 1
+    table_format = detect_table_format(sample, separators, options)
+    body = chain(sample[table_format.title_lines :], lines)
+    first_line += table_format.title_lines
+
+    if table_format.separator == "\t":
+        split = _split_at_tabs(file.name, body, first_line, table_format, may_quote)
     else:
-        records = _quoted(file.name, body, first, layout)
-    filled: Iterator[Record] = (record for record in records if "".join(record[1]).strip())
-    if reading.same_width:
-        filled = _of_one_width(filled, layout.width, reading)
-    titles = [text for text in sample[: layout.title_lines] if text.strip(f" {layout.separator}")]
+        split = _split_with_quotes(file.name, body, first_line, table_format)
+    filled: Iterator[NumberedCells] = (
+        (line, cells) for line, cells in split if isinstance(cells, Fault) or "".join(cells).strip()
+    )
+    if options.same_width:
+        filled = _require_width(filled, table_format.width, options)
+    rows = _key_by_position(filled) if options.headerless else _key_by_header(file.name, filled)
+
+    titles = [text for text in sample[: table_format.title_lines] if text.strip(f" {table_format.separator}")]
     guesses = [f"{excerpt(titles[0])}, above the header, is taken for a title"] if titles else []
-    rows = _by_position(filled) if reading.headerless else _by_name(file.name, filled)
-    return gather(file.name, rows, guesses=guesses)
+    return group_into_chunks(file.name, rows, guesses=guesses)
 
 
-def _tabbed(file: str, lines: Iterator[str], first: int, layout: Layout, quotes: bool) -> Iterator[Record]:
-    """Spreadsheets quote TSV as they do CSV, while most corpora mean a quote as text. The first quotes tell which."""
-    for line, text in enumerate(lines, first):
-        if quotes and '"' in text:
+def _split_at_tabs(
+    file: str, lines: Iterator[str], first_line: int, table_format: TableFormat, may_quote: bool
+) -> Iterator[NumberedCells]:
+    """Split lines into cells, and decide at the first quote whether quotes enclose cells or are text.
+
+    Spreadsheets quote TSV as they do CSV, while in most corpora a quote is part of the text.
+    """
+    for line, text in enumerate(lines, first_line):
+        if may_quote and '"' in text:
             sample = [text, *islice(lines, SAMPLE_LINES)]
-            found = _WELL_QUOTED_TSV.fullmatch("\n".join(sample) + "\n")
-            if found and (not found["open"] or (len(sample) > SAMPLE_LINES and "\t" not in found["open"])):
-                yield from _quoted(file, chain(sample, lines), line, layout)
+            if _quotes_enclose_cells(sample):
+                yield from _split_with_quotes(file, chain(sample, lines), line, table_format)
             else:
-                yield from _tabbed(file, chain(sample, lines), line, layout, quotes=False)
+                yield from _split_at_tabs(file, chain(sample, lines), line, table_format, may_quote=False)
             return
         yield line, text.split("\t")
 
 
-def _quoted(file: str, lines: Iterable[str], first: int, layout: Layout) -> Iterator[Record]:
-    ended = (text + "\n" for text in lines)
-    reader = csv.reader(ended, delimiter=layout.separator, skipinitialspace=layout.spaced, strict=True)
+def _quotes_enclose_cells(sample: list[str]) -> bool:
+    found = _WELL_QUOTED_TSV.fullmatch("\n".join(sample) + "\n")
+    if not found:
+        return False
+    if not found["open"]:
+        return True
+    file_may_go_on = len(sample) > SAMPLE_LINES
+    return file_may_go_on and "\t" not in found["open"]
+
+
+def _split_with_quotes(
+    file: str, lines: Iterable[str], first_line: int, table_format: TableFormat
+) -> Iterator[NumberedCells]:
+    reader = csv.reader(
+        (text + "\n" for text in lines),
+        delimiter=table_format.separator,
+        skipinitialspace=table_format.space_after_separator,
+        strict=True,
+    )
+    is_tsv = table_format.separator == "\t"
     remedy = "Close the quote, and double any quote inside a quoted field"
-    if layout.separator == "\t":
+    if is_tsv:
         remedy += '; or, if quotes are plain text in this file, set format="unquoted_tsv"'
     while True:
-        line = first + reader.line_num
+        lines_before = reader.line_num
+        line = first_line + lines_before
         try:
             cells = next(reader)
         except StopIteration:
             return
         except csv.Error as error:
-            if first + reader.line_num > line + 1:
+            if reader.line_num - lines_before > 1:
                 raise DataError(f"{file}, line {line}: a quote runs into later lines ({error}). {remedy}.") from None
             yield line, Fault(f"a quote is out of place ({error})")
             continue
-        if layout.separator == "\t" and first + reader.line_num > line + 1 and _holds_rows(cells):
+        if is_tsv and reader.line_num - lines_before > 1 and _swallows_rows(cells):
             raise DataError(f"{file}, line {line}: a quoted field takes in what look like later rows. {remedy}.")
         yield line, cells
 
 
-def _holds_rows(cells: list[str]) -> bool:
-    return any("\n" in cell and "\t" in cell for cell in cells) and all(
-        "\t" in text for text in "\t".join(cells).split("\n") if text
-    )
+def _swallows_rows(cells: list[str]) -> bool:
+    """Whether a quoted cell spans lines that all have tabs, as when two stray quotes in different rows pair up."""
+    if not any("\n" in cell and "\t" in cell for cell in cells):
+        return False
+    return all("\t" in text for text in "\t".join(cells).split("\n") if text)
 
 
-def _of_one_width(records: Iterator[Record], width: int, reading: ReadOptions) -> Iterator[Record]:
-    """With no header to go by, a separator inside a text would cut it short, or shift the cells after it."""
-    for index, (line, cells) in enumerate(records):
+def _require_width(rows: Iterator[NumberedCells], width: int, options: ReadOptions) -> Iterator[NumberedCells]:
+    """Turn rows of another width into faults, since a separator inside a text cuts it short and shifts later cells."""
+    for index, (line, cells) in enumerate(rows):
         if isinstance(cells, Fault):
             yield line, cells
-        elif index == 0 and count_known(cells, reading.names) >= min(len(cells), 2):
+        elif index == 0 and count_known_names(cells, options.names) >= min(len(cells), 2):
             yield line, Fault("the row looks like a header. In `columns`, give the columns' names, not positions")
         elif len(cells) == width:
             yield line, cells
         else:
-            extra = [at for at in range(width, len(cells)) if cells[at].strip() and str(at) not in reading.ignored]
-            cause = f"the row has {len(cells)} field{'s' * (len(cells) != 1)}, but most have {width}"
-            if extra:
-                cause += f". Quote a text that holds the separator; if nothing is cut, add {extra} to ignore_columns"
-            lacks_cells = any(str(at) not in reading.ignored for at in range(len(cells), width))
-            yield line, Fault(cause) if extra or lacks_cells else cells[:width]
+            yield line, _fit_to_width(cells, width, options.ignored)
 
 
-def _by_position(records: Iterator[Record]) -> Iterator[tuple[int, Row | Fault, int]]:
-    for line, cells in records:
+def _fit_to_width(cells: list[str], width: int, ignored: tuple[str, ...]) -> list[str] | Fault:
+    """Accept a row of another width only if its extra cells are blank or ignored, and its missing cells are ignored."""
+    extra = [index for index in range(width, len(cells)) if cells[index].strip() and str(index) not in ignored]
+    missing = [index for index in range(len(cells), width) if str(index) not in ignored]
+    if not extra and not missing:
+        return cells[:width]
+    cause = f"the row has {_field_count(cells)}, but most have {width}"
+    if extra:
+        cause += f". Quote a text that holds the separator; if nothing is cut, add {extra} to ignore_columns"
+    return Fault(cause)
+
+
+def _key_by_position(rows: Iterator[NumberedCells]) -> Iterator[PlacedRow]:
+    for line, cells in rows:
         yield line, cells if isinstance(cells, Fault) else dict(enumerate(cells)), _size(cells)
 
 
-def _by_name(file: str, records: Iterator[Record]) -> Iterator[tuple[int, Row | Fault, int]]:
-    line, header = next(records, (1, []))
+def _key_by_header(file: str, rows: Iterator[NumberedCells]) -> Iterator[PlacedRow]:
+    line, header = next(rows, (1, []))
     if isinstance(header, Fault):
         raise DataError(f"{file}, line {line}: in the header, {header}. Repair the header.")
     names = [name.strip() or position for position, name in enumerate(header)]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(
-            f"{file}, line {line}: the header has {excerpt(twice[0])} twice. "
+            f"{file}, line {line}: the header has {excerpt(repeated[0])} twice. "
             "Rename one, or give positions in `columns` if the file has no header."
         )
     unnamed = [name for name in names if isinstance(name, int)]
     expected = f"the header on line {line} has {len(names)}: {excerpt(names)}"
-    for line, cells in records:
+    for line, cells in rows:
         row: Row | Fault
         if isinstance(cells, Fault):
             row = cells
         elif len(cells) != len(names):
-            row = Fault(f"the row has {len(cells)} field{'s' * (len(cells) != 1)}, but {expected}")
+            row = Fault(f"the row has {_field_count(cells)}, but {expected}")
         elif cells == header and len(header) > 1:
             row = Fault("the row repeats the header")
         else:
@@ -144,5 +185,11 @@ def _by_name(file: str, records: Iterator[Record]) -> Iterator[tuple[int, Row | 
         yield line, row, _size(cells)
 
 
+def _field_count(cells: list[str]) -> str:
+    return "1 field" if len(cells) == 1 else f"{len(cells)} fields"
+
+
 def _size(cells: list[str] | Fault) -> int:
+    if isinstance(cells, Fault):
+        return 2 * len(cells.cause)  # the row's text is gone, so this stands in for it
     return sum(map(len, cells)) + len(cells)

@@ -1,76 +1,84 @@
-"""Plain text: one row a file, a paragraph or a line."""
+"""The reader of plain text. A row is the whole file, a paragraph or a line."""
 
 from collections.abc import Iterator
 from itertools import chain
 
 from litfeed.errors import DataError
 from litfeed.seams import find_seam, last_words
-from litfeed.sources.file import File, oversized
-from litfeed.sources.part import CHUNK_BYTES, Fragment, ReadOptions, Row, Rows
-from litfeed.sources.rows import MAX_ROW_BYTES, TOO_LARGE, gather
+from litfeed.sources.errors import oversized
+from litfeed.sources.file import File
+from litfeed.sources.part import CHUNK_BYTES, Fragment, ReadOptions, Rows
+from litfeed.sources.rows import MAX_ROW_BYTES, TOO_LARGE, PlacedRow, group_into_chunks
 
-_WHOLE_CHARACTERS = 4 * CHUNK_BYTES
+_MAX_UNCUT_CHARACTERS = 4 * CHUNK_BYTES
 _OPENING_CHARACTERS = 256
 
 
-def read_text(file: File, reading: ReadOptions) -> Iterator[Rows]:
-    if reading.documents == "file":
-        return _document(file, reading.fragments)
-    return gather(file.name, _lines(file) if reading.documents == "line" else _paragraphs(file))
+def read_text(file: File, options: ReadOptions) -> Iterator[Rows]:
+    if options.documents == "file":
+        return _whole_document(file, may_cut=options.fragments)
+    return group_into_chunks(file.name, _lines(file) if options.documents == "line" else _paragraphs(file))
 
 
-def _lines(file: File) -> Iterator[tuple[int, Row, int]]:
+def _lines(file: File) -> Iterator[PlacedRow]:
     return ((line, {"text": text}, len(text) + 1) for line, text in enumerate(file.lines(), 1) if text.strip())
 
 
-def _paragraphs(file: File) -> Iterator[tuple[int, Row, int]]:
-    held: list[str] = []
+def _paragraphs(file: File) -> Iterator[PlacedRow]:
+    paragraph: list[str] = []
     size = 0
     for line, text in enumerate(chain(file.lines(), [""]), 1):
         if text.strip():
-            held.append(text)
+            paragraph.append(text)
             size += len(text) + 1
             if size > MAX_ROW_BYTES:
-                raise oversized(file.name, line + 1 - len(held))
-        elif held:
-            yield line - len(held), {"text": "\n".join(held)}, size
-            held, size = [], 0
+                raise oversized(file.name, line + 1 - len(paragraph))
+        elif paragraph:
+            yield line - len(paragraph), {"text": "\n".join(paragraph)}, size
+            paragraph, size = [], 0
 
 
-def _document(file: File, fragments: bool) -> Iterator[Rows]:
-    texts, head, length = file.texts(), [], 0
-    for text in texts:
-        head.append(text)
-        length += len(text)
-        if fragments and length > _WHOLE_CHARACTERS:
-            yield from _fragments(file, chain(head, texts))
+def _whole_document(file: File, *, may_cut: bool) -> Iterator[Rows]:
+    """Give the file as one row or, if it is large and `may_cut`, as one row per fragment."""
+    blocks = file.text_blocks()
+    blocks_read = []
+    length = 0
+    for block in blocks:
+        blocks_read.append(block)
+        length += len(block)
+        if may_cut and length > _MAX_UNCUT_CHARACTERS:
+            yield from _fragments(file, chain(blocks_read, blocks))
             return
         if length > MAX_ROW_BYTES:
             raise DataError(f"{file.name}: {TOO_LARGE}, as the file is one document. Read it by line or paragraph.")
     if length:
-        yield _alone(file, "".join(head), 1)
+        yield _one_row(file, "".join(blocks_read), 1)
 
 
-def _fragments(file: File, texts: Iterator[str]) -> Iterator[Rows]:
-    held, opening, before, line = "", "", "", 1
-    for text in texts:
-        held += text
-        opening = opening or held[:_OPENING_CHARACTERS]
-        if cut := find_seam(held, len(held) - len(text)):
-            done, held = held[:cut], held[cut:]
-            yield _alone(file, _fragment(done, file.digest, opening, before, last=False), line)
-            line += done.count("\n")
-            before = last_words(done)
-        elif len(held) > MAX_ROW_BYTES:
+def _fragments(file: File, blocks: Iterator[str]) -> Iterator[Rows]:
+    pending = opening = before = ""
+    line = 1
+    for block in blocks:
+        pending += block
+        opening = opening or pending[:_OPENING_CHARACTERS]
+        if cut := find_seam(pending, len(pending) - len(block)):
+            text, pending = pending[:cut], pending[cut:]
+            yield _one_row(file, _fragment(text, file.digest, opening, before, last=False), line)
+            line += text.count("\n")
+            before = last_words(text)
+        elif len(pending) > MAX_ROW_BYTES:
             raise DataError(f"{file.name}, line {line}: {TOO_LARGE} and has no word end to cut at. Add line breaks.")
-    yield _alone(file, _fragment(held, file.digest, opening, before, last=True), line)
+    yield _one_row(file, _fragment(pending, file.digest, opening, before, last=True), line)
 
 
 def _fragment(text: str, document: str, opening: str, before: str, *, last: bool) -> Fragment:
     fragment = Fragment(text)
-    fragment.document, fragment.opening, fragment.before, fragment.last = document, opening, before, last
+    fragment.document = document
+    fragment.opening = opening
+    fragment.before = before
+    fragment.last = last
     return fragment
 
 
-def _alone(file: File, text: str, line: int) -> Rows:
+def _one_row(file: File, text: str, line: int) -> Rows:
     return Rows(file.name, [{"text": text}], [line], size=len(text) if text.isascii() else len(text.encode()))

@@ -10,6 +10,8 @@ from litfeed.sources import ReadOptions, Source
 
 @dataclass
 class Result:
+    """The parsed chunks of a split, and their rows and lines joined up."""
+
     rows: list = field(default_factory=list)
     lines: list = field(default_factory=list)
     faults: dict = field(default_factory=dict)
@@ -39,13 +41,14 @@ def parts(tmp_path):
 
 @pytest.fixture
 def read(parts):
-    """Reads a source as a build does, with each chunk pickled on its way to a worker and back."""
+    """Read a source as preparation does, with each chunk pickled on its way to a worker and back."""
 
-    def read(path, reading=None, of="train", **options):
+    def read(path, options=None, of="train", **settings):
         result = Result()
-        for part in parts(path, **options)[of]:
-            for chunk in part.chunks(reading or ReadOptions()):
-                rows = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(chunk)).parse()))
+        for part in parts(path, **settings)[of]:
+            for chunk in part.chunks(options or ReadOptions()):
+                in_worker = pickle.loads(pickle.dumps(chunk))
+                rows = pickle.loads(pickle.dumps(in_worker.parse()))
                 assert len(rows.rows) == len(rows.lines) > 0 or not rows.faults
                 result.rows += rows.rows
                 result.lines += rows.lines
@@ -59,7 +62,7 @@ def read(parts):
 
 @pytest.fixture(scope="session")
 def serve():
-    """Starts a loopback server that answers with `answer(request) -> (status, headers, body)`."""
+    """Start a loopback server that answers with `answer(request) -> (status, headers, body)`."""
     servers = []
 
     def serve(answer):

@@ -87,10 +87,10 @@ def test_damaged_files_give_rows_or_a_data_error(read, write, name):
         for _ in range(draw.randint(1, 4)):
             at = draw.randrange(len(data) + 1)
             data[at : at + draw.choice([0, 1, 1, 1, 5, 1000])] = draw.choice([*scraps, draw.randbytes(1)])
-        reading = ReadOptions(("text",), draw.random() < 0.3, draw.choice(["file", "line", "paragraph"]))
+        options = ReadOptions(("text",), draw.random() < 0.3, draw.choice(["file", "line", "paragraph"]))
         encoding = draw.choice([None, None, None, "cp1252", "utf-16"])
         try:
-            rows = read(write(f"{attempt}{name}", data), reading, encoding=encoding).rows
+            rows = read(write(f"{attempt}{name}", data), options, encoding=encoding).rows
         except DataError as error:
             assert name in str(error)
             # The catch-all is for other people's decoders; it must not be hiding a slip in ours.

@@ -20,6 +20,7 @@ LINES_PER_BLOCK = CHUNK_BYTES // len(LINE)
 
 
 def sent(value):
+    """Return the value as another process would receive it."""
     return pickle.loads(pickle.dumps(value))
 
 

@@ -9,7 +9,7 @@ from datasets import Dataset, DatasetDict
 from jsonargparse import ArgumentParser
 
 from litfeed.errors import DataError
-from litfeed.sources import Source, as_sources
+from litfeed.sources import Source, SourceLike, as_sources
 
 
 @pytest.mark.parametrize(
@@ -58,6 +58,27 @@ def test_built_from_yaml_and_pickled():
     config = parser.parse_string("source: {init_args: {path: team/chats, revision: 1234567, columns: {text: 0}}}")
     source = pickle.loads(pickle.dumps(parser.instantiate(config).source))
     assert repr(source) == "Source('team/chats', revision='1234567', columns={'text': 0})"
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("a.jsonl", "a.jsonl"),
+        ("[a.jsonl, b.jsonl]", ["a.jsonl", "b.jsonl"]),
+        ("{path: team/chats, revision: 1234567}", {"path": "team/chats", "revision": 1234567}),
+        ("[{text: '007'}, {text: 'null'}]", [{"text": "007"}, {"text": "null"}]),
+        ("[{class_path: litfeed.Source, init_args: {path: a.txt}}, b.txt]", [Source("a.txt"), "b.txt"]),
+    ],
+)
+def test_yaml_values_reach_a_source_like_argument_unchanged(written, expected):
+    class Data:
+        def __init__(self, source: SourceLike = None):
+            self.source = source
+
+    parser = ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(Data, "data")
+    config = parser.parse_string(f"data:\n  source: {written}")
+    assert repr(parser.instantiate(config).data.source) == repr(expected)
 
 
 def test_inline_rows(read, parts):

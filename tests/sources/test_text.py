@@ -59,7 +59,7 @@ def test_slices_count_documents_and_not_fragments(read, write):
     assert read(folder, FRAGMENTS, split="train[1:]").texts == ["b", "c"]
 
 
-@pytest.mark.parametrize("reading", [ReadOptions(), FRAGMENTS, ReadOptions(documents="line")])
-def test_size_limit(read, write, reading):
+@pytest.mark.parametrize("options", [ReadOptions(), FRAGMENTS, ReadOptions(documents="line")])
+def test_size_limit(read, write, options):
     with pytest.raises(DataError, match="larger than the limit"):
-        read(write("a.txt", b"." * (MAX_ROW_BYTES + 1)), reading)
+        read(write("a.txt", b"." * (MAX_ROW_BYTES + 1)), options)
