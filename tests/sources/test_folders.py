@@ -1,14 +1,17 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from litfeed import digests
 from litfeed.errors import DataError
 
 
 @pytest.fixture
 def found(write, parts, tmp_path):
+    """Write the space-separated files, and return the names that each split gets in the same form."""
+
     def found(names, pattern="", **options):
         for name in names.split():
             write(name, name)
@@ -67,6 +70,13 @@ def test_patterns(found):
     }
 
 
+def test_a_linked_folder_is_read_and_a_pattern_skips_hidden_files(found, write, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "elsewhere" / "b.txt").touch()
+    (write(".hidden.txt", "").parent / "linked").symlink_to(tmp_path / "elsewhere")
+    assert found("a.txt") == found("", "**/*.txt") == {"train": "a.txt linked/b.txt"}
+
+
 def test_a_link_back_is_not_followed(found, write):
     folder = write("a.txt", "").parent
     (folder / "loop").symlink_to(folder)
@@ -97,14 +107,28 @@ def test_digests_follow_content_and_settings_but_not_location(parts, write):
         part.check_unchanged()
 
 
-def test_only_a_new_file_is_hashed(parts, write, monkeypatch):
-    folder = write("a.txt", "a").parent
-    parts(folder)
-    hashed, hash_file = [], digests.hash_file
-    monkeypatch.setattr(digests, "hash_file", lambda path: hashed.append(path.name) or hash_file(path))
+def test_only_a_new_file_is_opened_for_hashing(write, tmp_path):
+    # An audit hook cannot be removed, so it gets a process of its own.
+    script = """
+import pathlib, sys
+from litfeed.sources import Source
+
+def print_opened_text_files(event, arguments):
+    if event == "open" and str(arguments[0]).endswith(".txt"):
+        print(pathlib.Path(arguments[0]).name)
+
+sys.addaudithook(print_opened_text_files)
+Source(sys.argv[1]).parts(pathlib.Path(sys.argv[2]), refresh=True)
+"""
+
+    def opened():
+        command = [sys.executable, "-c", script, tmp_path / "data", tmp_path / "memo"]
+        return subprocess.check_output(command, text=True).split()
+
+    write("a.txt", "a")
+    assert opened() == ["a.txt"]
     write("b.txt", "b")
-    parts(folder)
-    assert hashed == ["b.txt"]
+    assert opened() == ["b.txt"]
 
 
 def test_a_memo_that_cannot_be_written_does_no_harm(read, write, tmp_path):
