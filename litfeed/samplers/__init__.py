@@ -1,4 +1,4 @@
-"""From the lengths of the examples to the batches of an epoch."""
+"""Samplers group examples into the batches of an epoch, going by their lengths alone."""
 
 from litfeed.samplers.base import Plan, Sampler
 from litfeed.samplers.fixed_size import BucketSampler, LongestFirstSampler, RandomSampler

@@ -1,8 +1,8 @@
-"""What all samplers share: epochs, ranks, and steps that cost every rank about the same."""
+"""The `Sampler` base class, which shares an epoch's batches among the ranks, and the `Plan` that it returns."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,14 +11,23 @@ from litfeed.ragged import Array, Ragged
 
 DEFAULT_BUDGET = 4096
 
-# A token costs 1 + length / this. Attention equals the rest of a layer at 12 times the hidden size.
+# In a sequence of this length attention costs as much as the rest of a layer: 12 times a hidden size of 2,048.
+# So a token costs 1 + length / ATTENTION_SPAN.
 ATTENTION_SPAN = 24_576
-_STRATA = 8
+_LENGTH_STRATA = 8
+
+Batches = Ragged | Sequence[Sequence[int] | Array]
+"""For each batch, the indices of its examples."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The batches of one epoch on all ranks, step by step. An empty batch is to be filled by the loader."""
+    """The batches of one epoch, for all ranks.
+
+    Args:
+        batches: Example indices, ordered by step and then by rank. The loader puts a filler in an empty batch.
+        world_size: The number of ranks, and so of batches in a step.
+    """
 
     batches: Ragged
     world_size: int
@@ -30,112 +39,138 @@ class Plan:
         return self.batches[step * self.world_size + rank]
 
     def before(self, step: int) -> Array:
-        """The examples of all the steps before this one."""
+        """Return the examples that all ranks have seen before this step."""
         return self.batches.values[: self.batches.offsets[min(step, len(self)) * self.world_size]]
 
 
 class Sampler:
-    """Forms batches from lengths alone. A new sampler defines `batches`.
+    """Base class of the samplers. A subclass defines `batches`, and this class shares them among the ranks.
 
     Args:
-        shuffle: Whether the steps come in random order, each made of batches of like cost.
+        shuffle: Give the steps in random order, each made of batches of similar cost. If false, the batches keep the
+            order in which `batches` returns them.
         costliest_first: Start each epoch with its costliest step, so that running out of memory happens at once.
+
+    Example:
+        >>> class Pairs(Sampler):
+        ...     def batches(self, lengths, rng):
+        ...         order = rng.permutation(len(lengths))
+        ...         return [order[start : start + 2] for start in range(0, len(order), 2)]
     """
 
     shuffle = True
     costliest_first = False
     packs = False
-    """Whether a batch's examples lie end to end, so that it needs a packing collator."""
+    """Whether a batch's examples are concatenated, which needs a packing collator."""
 
     def __init__(self, *, shuffle: bool = True, costliest_first: bool = False) -> None:
         self.shuffle = shuffle
         self.costliest_first = costliest_first
 
-    def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged | Sequence[Any]:
-        """Lists of indices into `lengths` that hold each index once, and are at most `count(lengths)` in number."""
+    def batches(self, lengths: Array, rng: np.random.Generator) -> Batches:
+        """Return at most `count(lengths)` lists of indices into `lengths`, which together hold each index once."""
         raise NotImplementedError(f"{type(self).__name__} must define batches(lengths, rng).")
 
     def count(self, lengths: Array) -> int:
-        """The most batches that any epoch needs."""
+        """Return the most batches that any epoch needs. Override this if their number depends on `rng`."""
         return len(self.batches(lengths, np.random.default_rng(0)))
 
-    def batches_within(self, lengths: Array, rng: np.random.Generator, most: int) -> Ragged | Sequence[Any]:
-        """`batches`, for a sampler that can use knowing how many there is room for."""
+    def batches_within(self, lengths: Array, rng: np.random.Generator, max_batches: int) -> Batches:
+        """Return at most `max_batches` batches. Override this if knowing the limit helps to form them."""
         return self.batches(lengths, rng)
 
     def costs(self, batches: Ragged) -> Array:
-        """The compute of each batch, given the lengths in it."""
+        """Estimate the compute of each padded batch. Here `batches` holds lengths, not indices."""
         widths = batches.reduce(np.maximum)
         return batches.lengths * widths * (1 + widths / ATTENTION_SPAN)
 
     def steps(self, lengths: Array, world_size: int) -> int:
-        return -(-self.count(lengths) // world_size) if len(lengths) else 0
+        """Return the number of batches that each rank gets in an epoch."""
+        return math.ceil(self.count(lengths) / world_size) if len(lengths) else 0
 
     def plan(
         self, lengths: Array, *, seed: int = 0, epoch: int = 0, world_size: int = 1, steps: int | None = None
     ) -> Plan:
-        """A pure function of its arguments. `steps` saves counting again when it is already known."""
+        """Plan one epoch. The same arguments always give the same plan.
+
+        Args:
+            lengths: The number of tokens in each example.
+            seed: Seeds the shuffling, together with `epoch`.
+            epoch: The epoch's number, from 0.
+            world_size: The number of data-parallel ranks.
+            steps: The result of `steps(lengths, world_size)`, if the caller has it already.
+        """
         steps = self.steps(lengths, world_size) if steps is None else steps
         if not steps:
             return Plan(Ragged.from_lists([], np.int64), world_size)
         rng = np.random.default_rng([seed, epoch])
-        room = steps * world_size
-        batches = _split(self._checked(self.batches_within(lengths, rng, room), len(lengths), room), room)
+        batch_count = steps * world_size
+        batches = self._validate(self.batches_within(lengths, rng, batch_count), len(lengths), batch_count)
+        batches = _split_to_count(batches, batch_count)
         if not (self.shuffle or self.costliest_first):
             return Plan(batches, world_size)
-        costs = self.costs(batches.with_values(lengths[batches.values]))
-        dealt = (-costs).argsort(kind="stable") if self.shuffle else np.arange(len(batches))
-        order = np.arange(steps)
-        if self.shuffle:
-            sizes = batches.lengths[dealt].reshape(steps, world_size).sum(axis=1)
-            order = _mixed(costs[dealt].reshape(steps, world_size).sum(axis=1) / np.maximum(sizes, 1), rng)
-        if self.costliest_first:
-            costliest = costs[dealt].argmax() // world_size
-            order = np.concatenate([[costliest], order[order != costliest]])
-        return Plan(batches.take(dealt.reshape(steps, world_size)[order].ravel()), world_size)
 
-    def _checked(self, made: Ragged | Sequence[Any], examples: int, most: int) -> Ragged:
-        batches = made if isinstance(made, Ragged) else Ragged.from_lists([b for b in made if len(b)], np.int64)
-        name, indices = type(self).__name__, batches.values
-        seen = np.zeros(examples, bool)
-        if len(indices) == examples and indices.min() >= 0 and indices.max() < examples:
+        costs = self.costs(batches.with_values(lengths[batches.values]))
+        if self.shuffle:
+            # Batches of similar cost share a step, so that no rank waits for another.
+            batches_by_step = (-costs).argsort(kind="stable").reshape(steps, world_size)
+            examples_per_step = batches.lengths[batches_by_step].sum(axis=1)
+            cost_per_example = costs[batches_by_step].sum(axis=1) / np.maximum(examples_per_step, 1)
+            step_order = _stratified_shuffle(cost_per_example, rng)
+        else:
+            batches_by_step = np.arange(batch_count).reshape(steps, world_size)
+            step_order = np.arange(steps)
+        if self.costliest_first:
+            costliest = costs[batches_by_step].max(axis=1).argmax()
+            step_order = np.concatenate([[costliest], step_order[step_order != costliest]])
+        return Plan(batches.take(batches_by_step[step_order].ravel()), world_size)
+
+    def _validate(self, batches: Batches, example_count: int, max_batches: int) -> Ragged:
+        if not isinstance(batches, Ragged):
+            batches = Ragged.from_lists([batch for batch in batches if len(batch)], np.int64)
+        name = type(self).__name__
+        indices = batches.values
+        seen = np.zeros(example_count, bool)
+        if len(indices) == example_count and indices.min() >= 0 and indices.max() < example_count:
             seen[indices] = True
         if not seen.all():
-            raise DataError(f"{name}.batches must hold each of the {examples} examples exactly once.")
-        if len(batches) > most:
+            raise DataError(f"{name}.batches must hold each of the {example_count} examples exactly once.")
+        if len(batches) > max_batches:
             raise DataError(
-                f"{name} made {len(batches)} batches where an epoch has room for {most}. Every epoch has the same "
-                "length, so define count(lengths) to give the most batches that it can make."
+                f"{name} made {len(batches)} batches where an epoch has room for {max_batches}. Every epoch has the "
+                "same length, so define count(lengths) to give the most batches that it can make."
             )
         return batches
 
 
-def _mixed(widths: Array, rng: np.random.Generator) -> Array:
-    """A random order in which every few steps hold short, middling and long examples alike.
+def _stratified_shuffle(cost_per_example: Array, rng: np.random.Generator) -> Array:
+    """Return a random order of the steps in which every few steps hold short, medium and long examples.
 
-    A batch of one length is also much of one kind of text, and a run of like ones pulls the model its way.
+    Examples of one length tend to be one kind of text, and a run of such batches would bias the model towards it.
     """
-    count = len(widths)
+    count = len(cost_per_example)
     shuffled = rng.permutation(count)
-    strata = np.array_split(shuffled[widths[shuffled].argsort(kind="stable")], min(_STRATA, count))
-    times = np.empty(count)
-    for steps in strata:
-        times[steps] = (rng.permutation(len(steps)) + rng.random(len(steps))) / len(steps)
-    return times.argsort(kind="stable")
+    by_cost = shuffled[cost_per_example[shuffled].argsort(kind="stable")]
+    positions = np.empty(count)
+    for stratum in np.array_split(by_cost, min(_LENGTH_STRATA, count)):
+        # Each stratum is spread evenly over the epoch, which runs from 0 to 1.
+        positions[stratum] = (rng.permutation(len(stratum)) + rng.random(len(stratum))) / len(stratum)
+    return positions.argsort(kind="stable")
 
 
-def _split(batches: Ragged, count: int) -> Ragged:
+def _split_to_count(batches: Ragged, count: int) -> Ragged:
     """Halve the batches with the most examples until there are `count`; add empty ones once none can be halved."""
     offsets = batches.offsets
     while (missing := count + 1 - len(offsets)) > 0:
         sizes = np.diff(offsets)
-        chosen = (-sizes).argsort(kind="stable")[: min(missing, np.count_nonzero(sizes > 1))]
-        middles = offsets[chosen] + (sizes[chosen] + 1) // 2 if len(chosen) else np.full(missing, offsets[-1])
-        offsets = np.sort(np.concatenate([offsets, middles]))
+        largest = (-sizes).argsort(kind="stable")[: min(missing, np.count_nonzero(sizes > 1))]
+        cuts = offsets[largest] + (sizes[largest] + 1) // 2 if len(largest) else np.full(missing, offsets[-1])
+        offsets = np.sort(np.concatenate([offsets, cuts]))
     return Ragged(batches.values, offsets)
 
 
-def budget_for(max_tokens: int | None, lengths: Array, option: str = "max_tokens") -> int:
+def resolve_budget(max_tokens: int | None, lengths: Array, option: str = "max_tokens") -> int:
+    """Return `max_tokens` or its default. If the longest example does not fit, raise an error that names `option`."""
     longest = int(lengths.max(initial=1))
     if max_tokens is not None and max_tokens < longest:
         raise DataError(

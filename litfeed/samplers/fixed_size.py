@@ -1,18 +1,24 @@
 """Samplers whose batches hold a fixed number of examples."""
 
+import math
+
 import numpy as np
 
 from litfeed.errors import check_count
 from litfeed.ragged import Array, Ragged
 from litfeed.samplers.base import Sampler
-from litfeed.samplers.ordering import in_runs, longest_first
+from litfeed.samplers.ordering import longest_first, split_into_batches
 
 _JITTER = 0.05
 
 
 class FixedSizeSampler(Sampler):
-    """Args:
-    batch_size: Examples a batch, per device.
+    """Base class of the samplers that put `batch_size` examples in each batch.
+
+    Args:
+        batch_size: Examples in a batch, per device.
+        shuffle: Change the batches each epoch, and give the steps in random order.
+        costliest_first: Start each epoch with its costliest step, so that running out of memory happens at once.
     """
 
     def __init__(self, batch_size: int = 8, *, shuffle: bool = True, costliest_first: bool = False) -> None:
@@ -21,25 +27,45 @@ class FixedSizeSampler(Sampler):
         self.batch_size = batch_size
 
     def count(self, lengths: Array) -> int:
-        return -(-len(lengths) // self.batch_size)
+        return math.ceil(len(lengths) / self.batch_size)
 
 
 class BucketSampler(FixedSizeSampler):
-    """Batches of `batch_size` examples of like length."""
+    """Batches of `batch_size` examples of similar length, which need little padding.
+
+    A DataModule uses this sampler when it is given `batch_size`.
+
+    Args:
+        batch_size: Examples in a batch, per device.
+        shuffle: Change the batches each epoch, and give the steps in random order.
+        costliest_first: Start each epoch with its costliest step, so that running out of memory happens at once.
+    """
 
     def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged:
-        return in_runs(longest_first(lengths, rng if self.shuffle else None, _JITTER), self.batch_size)
+        order = longest_first(lengths, rng if self.shuffle else None, _JITTER)
+        return split_into_batches(order, self.batch_size)
 
 
 class RandomSampler(FixedSizeSampler):
-    """Batches of `batch_size` examples of any length; in source order without `shuffle`."""
+    """Batches of `batch_size` examples of any length, as a plain `DataLoader` makes them.
+
+    Args:
+        batch_size: Examples in a batch, per device.
+        shuffle: Draw the examples at random. If false, they come in source order.
+        costliest_first: Start each epoch with its costliest step, so that running out of memory happens at once.
+    """
 
     def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged:
-        return in_runs(rng.permutation(len(lengths)) if self.shuffle else np.arange(len(lengths)), self.batch_size)
+        order = rng.permutation(len(lengths)) if self.shuffle else np.arange(len(lengths))
+        return split_into_batches(order, self.batch_size)
 
 
 class LongestFirstSampler(BucketSampler):
-    """Batches of `batch_size` examples from the longest to the shortest, the same each epoch."""
+    """Batches of `batch_size` examples, from the longest to the shortest, the same in each epoch.
+
+    Args:
+        batch_size: Examples in a batch, per device.
+    """
 
     def __init__(self, batch_size: int = 1) -> None:
         super().__init__(batch_size, shuffle=False)

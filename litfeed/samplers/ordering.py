@@ -1,4 +1,4 @@
-"""Sorting by length, quickly and alike on every machine."""
+"""A fast sort by length that gives the same order on every machine."""
 
 import numpy as np
 
@@ -6,9 +6,12 @@ from litfeed.ragged import Array, Ragged
 
 
 def longest_first(lengths: Array, rng: np.random.Generator | None = None, jitter: float = 0.0) -> Array:
-    """Indices by falling length. Each length is first stretched by up to the share `jitter`, which varies batch mates.
+    """Return the indices that sort `lengths` in descending order.
 
-    Ties fall at random given `rng`, and in source order otherwise.
+    Args:
+        lengths: The number of tokens in each example.
+        rng: Breaks ties and draws the jitter. Without it, ties keep their source order.
+        jitter: Stretch each length by a random share of up to this, so that epochs differ in their batches.
     """
     if rng is None:
         keys = lengths.astype(np.uint64)
@@ -16,12 +19,12 @@ def longest_first(lengths: Array, rng: np.random.Generator | None = None, jitter
         noise = rng.random(len(lengths), np.float32)
         stretched = lengths.astype(np.float32) * (1 + np.float32(jitter) * noise) + np.float32(0.99) * noise
         keys = stretched.view(np.uint32).astype(np.uint64)  # positive floats sort as their bits do
-    # With the index in its low half every key is unique, so numpy's vectorised, unstable sort has one answer.
+    # The index in the low 32 bits makes each key unique, so numpy's fast unstable sort has only one possible result.
     keys = (~keys << np.uint64(32)) | np.arange(len(lengths), dtype=np.uint64)
     keys.sort()
     return (keys & np.uint64(0xFFFFFFFF)).view(np.int64)
 
 
-def in_runs(order: Array, size: int) -> Ragged:
-    """`order` cut into batches of `size`, the last perhaps smaller."""
+def split_into_batches(order: Array, size: int) -> Ragged:
+    """Cut `order` into consecutive batches of `size`. The last one may be smaller."""
     return Ragged(order, np.append(np.arange(0, len(order), size), len(order)))

@@ -1,21 +1,30 @@
-"""Whole examples laid end to end, by best fit."""
+"""Sequence packing by the best-fit-decreasing algorithm."""
 
+import math
 from bisect import bisect_left, insort
 
 import numpy as np
 
 from litfeed.errors import DataError, check_count
 from litfeed.ragged import Array, Ragged, offsets_of
-from litfeed.samplers.base import ATTENTION_SPAN, Sampler, budget_for
+from litfeed.samplers.base import ATTENTION_SPAN, Sampler, resolve_budget
 from litfeed.samplers.ordering import longest_first
 
 
 class PackingSampler(Sampler):
-    """Best-fit packs over the whole data. The packs' lengths are fixed; examples of equal length change places.
+    """Concatenates whole examples into packs of up to `max_tokens`, so that almost nothing is padding.
+
+    Packs are found by best fit over all the data. Every epoch has packs of the same lengths, and shuffling swaps
+    examples of equal length between them.
 
     Args:
-        max_tokens: The budget per device. By default 4,096, or the longest example if that is more.
+        max_tokens: The token budget of a batch, per device. By default 4,096, or the longest example if that is more.
         row_length: Give batches the fixed shape `[max_tokens // row_length, row_length]` instead of one flat row.
+        shuffle: Change the batches each epoch, and give the steps in random order.
+        costliest_first: Start each epoch with its costliest step, so that running out of memory happens at once.
+
+    Example:
+        >>> ChatDataModule("chats.jsonl", tokenizer, sampler=PackingSampler(max_tokens=4096, row_length=1024))
     """
 
     packs = True
@@ -33,57 +42,70 @@ class PackingSampler(Sampler):
         check_count("row_length", row_length)
         if max_tokens and row_length and max_tokens < row_length:
             raise DataError(f"max_tokens is {max_tokens}, less than one row of row_length={row_length}. Raise it.")
-        self.max_tokens, self.row_length = max_tokens, row_length
-        self.rows = budget_for(max_tokens, np.array([row_length])) // row_length if row_length else 1
+        self.max_tokens = max_tokens
+        self.row_length = row_length
+        self.rows = resolve_budget(max_tokens, np.array([row_length])) // row_length if row_length else 1
+        """Packs in a batch."""
 
     def count(self, lengths: Array) -> int:
-        return -(-(int(self._packs(lengths).max()) + 1) // self.rows)
+        pack_count = int(self._assign_packs(lengths).max()) + 1
+        return math.ceil(pack_count / self.rows)
 
     def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged:
-        pack_of = self._packs(lengths)
+        pack_ids = self._assign_packs(lengths)
         if self.shuffle:
-            pack_of = rng.permutation(pack_of.max() + 1)[pack_of]
-        order = longest_first(lengths, rng if self.shuffle else None)[longest_first(pack_of.max() - pack_of)]
-        ends = offsets_of(np.bincount(pack_of))
-        return Ragged(order, np.append(ends[: -1 : self.rows], ends[-1]))
+            pack_ids = rng.permutation(pack_ids.max() + 1)[pack_ids]
+        by_length = longest_first(lengths, rng if self.shuffle else None)
+        by_pack = longest_first(pack_ids.max() - pack_ids)  # a stable ascending argsort, faster than numpy's
+        pack_offsets = offsets_of(np.bincount(pack_ids))
+        batch_offsets = np.append(pack_offsets[: -1 : self.rows], pack_offsets[-1])
+        return Ragged(by_length[by_pack], batch_offsets)
 
     def costs(self, batches: Ragged) -> Array:
+        """Estimate the compute of each batch, in which an example attends only to itself."""
         lengths = batches.values.astype(np.int64)
         return batches.with_values(lengths * (ATTENTION_SPAN + lengths)).reduce(np.add) / ATTENTION_SPAN
 
-    def _packs(self, lengths: Array) -> Array:
+    def _assign_packs(self, lengths: Array) -> Array:
         option = "row_length" if self.row_length else "max_tokens"
-        return _best_fit(lengths, budget_for(self.row_length or self.max_tokens, lengths, option))
+        return _best_fit(lengths, resolve_budget(self.row_length or self.max_tokens, lengths, option))
 
 
 def _best_fit(lengths: Array, capacity: int) -> Array:
-    """The pack of each example, the longest first. Equal lengths are placed together, so the loop is short."""
-    waiting: dict[int, list[Array]] = {}  # room left → packs
-    rooms: list[int] = []
-    placed, opened = [], 0
+    """Return the pack id of each example, with the examples taken from the longest to the shortest.
 
-    def keep(packs: Array, room: int) -> None:
-        if room and len(packs):
-            if room not in waiting:
-                insort(rooms, room)
-            waiting.setdefault(room, []).append(packs)
+    Examples of equal length are placed together, so the loop runs far fewer times than there are examples.
+    """
+    packs_by_space: dict[int, list[Array]] = {}  # free tokens → groups of ids of the packs that have so many free
+    spaces: list[int] = []  # the keys of `packs_by_space`, ascending
+    assigned = []
+    pack_count = 0
+
+    def keep_open(packs: Array, space: int) -> None:
+        if space and len(packs):
+            if space not in packs_by_space:
+                insort(spaces, space)
+            packs_by_space.setdefault(space, []).append(packs)
 
     distinct, counts = np.unique(np.maximum(lengths, 1), return_counts=True)
-    for length, count in zip(distinct[::-1].tolist(), counts[::-1].tolist(), strict=True):
-        while count:
-            if (at := bisect_left(rooms, length)) < len(rooms):
-                room = rooms[at]
-                packs = waiting[room].pop()
-                if not waiting[room]:
-                    del waiting[room], rooms[at]
+    for length, remaining in zip(distinct[::-1].tolist(), counts[::-1].tolist(), strict=True):
+        while remaining:
+            tightest = bisect_left(spaces, length)
+            if tightest < len(spaces):
+                space = spaces[tightest]
+                packs = packs_by_space[space].pop()
+                if not packs_by_space[space]:
+                    del packs_by_space[space], spaces[tightest]
             else:
-                room = capacity
-                packs = np.arange(opened, opened := opened - (-count // (capacity // length)))
-            # The pack that took one of them is the best fit for the next as well, until it is full.
-            each = min(room // length, count)
-            used = min(count // each, len(packs))
-            placed.append(packs[:used].repeat(each))
-            keep(packs[:used], room - each * length)
-            keep(packs[used:], room)
-            count -= used * each
-    return np.concatenate(placed)
+                space = capacity
+                new_packs = math.ceil(remaining / (capacity // length))
+                packs = np.arange(pack_count, pack_count + new_packs)
+                pack_count += new_packs
+            # The pack that takes one example is also the best fit for the next of that length, until it is full.
+            per_pack = min(space // length, remaining)
+            used = min(remaining // per_pack, len(packs))
+            assigned.append(packs[:used].repeat(per_pack))
+            keep_open(packs[:used], space - per_pack * length)
+            keep_open(packs[used:], space)
+            remaining -= used * per_pack
+    return np.concatenate(assigned)

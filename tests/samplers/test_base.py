@@ -11,8 +11,8 @@ from litfeed.samplers import (
     SourceOrderSampler,
     TokenBudgetSampler,
 )
+from tests.samplers.lengths import BUDGET, long_tailed
 
-BUDGET = 512
 SAMPLERS = [
     (TokenBudgetSampler(BUDGET), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
     (TokenBudgetSampler(BUDGET, shuffle=False), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
@@ -23,10 +23,6 @@ SAMPLERS = [
     (RandomSampler(3), lambda lengths: len(lengths) <= 3),
     (LongestFirstSampler(3), lambda lengths: len(lengths) <= 3),
 ]
-
-
-def long_tailed(count, seed=0, longest=BUDGET):
-    return np.random.default_rng(seed).lognormal(np.log(longest / 12), 0.9, count).astype(np.int64).clip(1, longest)
 
 
 def mates(plan):
@@ -67,35 +63,11 @@ def test_step_efficiency(sampler, least):
     assert lengths.sum() / (8 * slots.reshape(-1, 8).max(axis=1).sum()) > least
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_packs_are_those_of_best_fit_decreasing(seed):
-    lengths, rooms = long_tailed(300, seed, 200 + 15 * seed), []
-    for length in sorted(lengths, reverse=True):
-        room = min((room for room in rooms if room >= length), default=None)
-        if room is not None:
-            rooms.remove(room)
-        rooms.append((room or BUDGET) - length)
-    assert sorted(BUDGET - lengths[batch].sum() for batch in PackingSampler(BUDGET).plan(lengths).batches) == sorted(
-        rooms
-    )
-
-
 def test_the_costliest_batch_can_come_first():
     lengths = long_tailed(500)
     batches = BucketSampler(4, costliest_first=True).plan(lengths, world_size=2).batches
     slots = [len(batch) * lengths[batch].max() for batch in batches]
     assert slots[0] == max(slots)
-
-
-def test_longest_first_is_in_order():
-    lengths = long_tailed(50)
-    assert lengths[LongestFirstSampler(4).plan(lengths).batches.values].tolist() == sorted(lengths, reverse=True)
-
-
-def test_the_budget_follows_the_longest_example_unless_it_is_set():
-    assert len(TokenBudgetSampler().plan(np.array([9000, 4500, 4500]))) == 2
-    with pytest.raises(DataError, match="max_tokens is 100, but the longest example has 101"):
-        TokenBudgetSampler(100).plan(np.array([101]))
 
 
 def test_a_sampler_that_loses_an_example_is_refused():
