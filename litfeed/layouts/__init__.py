@@ -1,4 +1,4 @@
-"""What published datasets call things, and what their values mean. `docs/layouts.md` lists the same for users.
+"""The column names, message keys and value spellings of published datasets. `docs/layouts.md` lists them for users.
 
-`columns.py` and `messages.py` hold only tables: a new alias or layout is a line in one of them.
+To support a new alias or dataset layout, add a line to `columns.py` or `messages.py`.
 """

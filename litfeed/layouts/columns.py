@@ -1,40 +1,45 @@
-"""Which columns each task reads, under which names, and which it must not pass over."""
+"""Each task's `Schema`: the fields that it reads, their column names, and the columns that it refuses to ignore.
+
+A field is something that a task needs, such as "prompt". A column is where a dataset keeps it, such as "question".
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from litfeed.layouts.messages import CHAT_COLUMNS
 
 Column = str | int
 """A name, a dotted path, or a position in a file with no header."""
 Columns = Mapping[str, Column | Sequence[Column]]
-"""A task's field → the column that holds it, or several whose texts are joined."""
+"""Field → the column that holds it, or several columns whose texts are joined."""
 Fields = Mapping[str, tuple[str, ...]]
-"""Each field that a task reads → the other column names that stand for it."""
+"""Field → its aliases, the other column names under which it is found."""
 
 FILE = "__file__"
-"""The key under which a row holds its file's name. Keys spelt like this are litfeed's own, and are never reported."""
+"""The key under which litfeed adds the file's name to a row."""
 
 CONTEXTS = ("context", "contexts", "passage", "passages", "evidence")
-_CHOICES = (
+_CHOICE_COLUMNS = (
     *("choices", "options", "endings", "choice1", "choice2", "option1", "option2", "sol1", "sol2"),
     *("ending0", "ending1", "ending2", "ending3", "answera", "answerb", "answerc"),
 )
 
-CONTEXT, MEDIA, FLAG = "a context", "images or other media", "a flag or weight for training"
+# What a column holds, in the words of error messages.
+CONTEXT = "a context"
+MEDIA = "images or other media"
+FLAG = "a flag or weight for training"
 ANSWER = "the answer to the chat's last message"
 
 MEANINGS = {
     **dict.fromkeys(CONTEXTS, CONTEXT),
     **dict.fromkeys(("history", "chat_history", "conversation_history"), "earlier turns"),
-    **dict.fromkeys(_CHOICES, "the choices of a question"),
+    **dict.fromkeys(_CHOICE_COLUMNS, "the choices of a question"),
     **dict.fromkeys(("image", "images", "image_url", "image_path", "pixel_values"), MEDIA),
     **dict.fromkeys(("audio", "audios", "video", "videos"), MEDIA),
     **dict.fromkeys(("weight", "loss_weight", "sample_weight", "loss_mask", "train", "trainable"), FLAG),
 }
-"""Columns that change what is trained. A task that does not read one refuses the row."""
+"""Column → what it holds, for columns that change what is trained. A task that does not read one refuses the row."""
 
 GENERATION_MEANINGS = {
     **MEANINGS,
@@ -44,47 +49,51 @@ GENERATION_MEANINGS = {
     "kto_tag": FLAG,
     **dict.fromkeys(("label", "loss", "loss_scale"), FLAG),
 }
-"""The same for tasks that train an answer. `label` and `loss` count only where they are false."""
+"""`MEANINGS` for tasks that train on an answer. `label` and `loss` are refused only where they are false."""
 
 LIKELY_CONTEXTS = ("paragraph", "document", "documents", "article", "story", "background", "knowledge")
-"""Columns that are a context where they hold prose. Elsewhere they are an id or a number."""
+"""Columns that count as a context only if they hold prose. Many datasets keep an id or a number in them."""
 
 BOOKKEEPING = (
     *("id", "idx", "index", "uid", "uuid", "guid", "key", "hash", "version", "split", "lang", "language"),
     *("url", "path", "file", "filename", "date", "time", "timestamp", "label", "category"),
 )
-"""Columns that are never guessed to be the text; nor is one whose name ends in "_" and one of these."""
+"""Columns that are never guessed to be the text. They also count as suffixes, as in "doc_id"."""
 
 NESTED = ("paragraphs", "qas", "instances")
-"""Lists of rows inside a row, in SQuAD and Self-Instruct. Under any other key, rows are sought only if the row itself
-has nothing to read."""
+"""Keys under which SQuAD and Self-Instruct keep rows inside a row. These are always unfolded. Other keys are searched
+for rows only if the row itself has nothing to read."""
 
 OTHER_TASKS = {
     **dict.fromkeys(("chosen", "rejected"), "PreferenceDataModule"),
     **dict.fromkeys(CHAT_COLUMNS, "ChatDataModule"),
     "instruction": "InstructionDataModule",
 }
-"""A column → the task to suggest when the one in use finds nothing to read."""
+"""Column → the DataModule to suggest when the one in use finds nothing to read."""
 
 
 @dataclass(frozen=True)
 class Schema:
-    """What a task reads of a row. Whatever else the row holds is refused or reported.
+    """Declares which columns a task reads. Any other column in a row is either refused or reported as unread.
 
     Args:
-        fields: Every field, with its other names.
-        forms: Where a task takes rows of several kinds: a field that tells the kind → the other fields read with it.
-            The first whose field has a value is taken.
-        keeps_numbers: The forms that also read every numeric column.
-        presets: Published layouts, each as the `columns` that reads it. One applies to a row that has all of its
-            columns, and no other column for its fields.
+        fields: Each field, with its aliases.
+        forms: For a task that takes several kinds of row, such as a chat or a question with an answer. Maps the field
+            that marks each kind to the other fields that are read with it. The first marker with a value wins.
+        keeps_numbers: The keys of `forms` whose rows also keep every numeric column, as tokenized rows do.
+        presets: The `columns` mappings of published datasets. One applies to a row that has all of its columns and
+            no other column for its fields.
         texts: The fields that make up the model's input. Several columns for one of them can be joined.
-        context_field: The field that a context is added to.
-        label_field: The field for which several columns mean one column a class.
-        meanings: The columns that are refused if they are left unread, and what each holds.
-        unused: Columns that published data has and this task has no use for. They are named, with no warning.
-        doubtful: Aliases that often mean something else, so that taking one is a guess.
-        verbatim: The fields that are read as text even if they spell out a list or a chat, which is then a guess.
+        context_field: The field to which a context is added.
+        label_field: The field for which a list of columns means one column per class.
+        meanings: The columns that are refused if they are left unread, each with a description of what it holds.
+        unused: Columns of published datasets that this task has no use for. They are listed, but cause no warning.
+        doubtful: Aliases that often mean something else. Using one is reported as a guess.
+        verbatim: Fields that stay text even if they look like a list or a chat. That is reported as a guess.
+
+    Example:
+        >>> Schema(fields={"words": ("tokens",), "tags": ("ner_tags",)}).names
+        ('words', 'tokens', 'tags', 'ner_tags')
     """
 
     fields: Fields
@@ -101,13 +110,14 @@ class Schema:
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        """Every column name that the task knows."""
-        aliases = [name for own, others in self.fields.items() for name in (own, *others)]
+        """Every column name that the task knows: its fields, their aliases and the columns of its presets."""
+        aliases = [name for field_name, others in self.fields.items() for name in (field_name, *others)]
         in_presets = [str(column) for preset in self.presets for column in columns_in(preset)]
         return tuple(dict.fromkeys([*aliases, *in_presets]))
 
 
-def is_own_key(name: Any) -> bool:
+def is_own_key(name: object) -> bool:
+    """Whether litfeed itself added this key to a row, as it does `FILE`. Such keys are never reported as unread."""
     return isinstance(name, str) and name.startswith("__") and name.endswith("__")
 
 
@@ -116,53 +126,55 @@ def as_list(columns: Column | Sequence[Column]) -> list[Column]:
 
 
 def columns_in(columns: Columns) -> list[Column]:
+    """Return every column that a field mapping names."""
     return [column for named in columns.values() for column in as_list(named)]
 
 
-_SETTING = {
+# Fields and presets that several tasks share.
+_SYSTEM_AND_TOOLS = {
     "system": ("system_prompt", "system_message", "systeminstruction", "system_instruction", "instructions"),
     "tools": ("functions",),
 }
 _BEDROCK_TOOLS = [{"tools": "toolconfig.tools"}]
-_QUESTION = {
+_QUESTION_FIELDS = {
     "prompt": ("instruction", "question", "query", "problem"),
     "input": (),
     "context": CONTEXTS[1:],
     "history": ("chat_history", "conversation_history"),
-    **_SETTING,
+    **_SYSTEM_AND_TOOLS,
 }
-_ANSWER = {"completion": ("output", "response", "answer", "answers", "solution")}
-_MESSAGES = {"messages": CHAT_COLUMNS[1:]}
-_REJECTED = ("rejected_response", "rejected_messages", "non_preferred_output")
+_ANSWER_FIELD = {"completion": ("output", "response", "answer", "answers", "solution")}
+_MESSAGES_FIELD = {"messages": CHAT_COLUMNS[1:]}
+_REJECTED_ALIASES = ("rejected_response", "rejected_messages", "non_preferred_output")
 _QUESTION_FORMS = {
-    **dict.fromkeys(("prompt", "input"), (*_QUESTION, *_ANSWER)),
-    "completion": ("messages", *_QUESTION),  # where `columns` names an answer that follows a chat
-    "context": (*_QUESTION, *_ANSWER),
+    **dict.fromkeys(("prompt", "input"), (*_QUESTION_FIELDS, *_ANSWER_FIELD)),
+    "completion": ("messages", *_QUESTION_FIELDS),  # where `columns` names an answer that follows a chat
+    "context": (*_QUESTION_FIELDS, *_ANSWER_FIELD),
 }
 _TEXT_PRESETS = [{"text": "content"}]
 
 INSTRUCTION = Schema(
-    fields={**_QUESTION, **_ANSWER},
+    fields={**_QUESTION_FIELDS, **_ANSWER_FIELD},
     presets=_BEDROCK_TOOLS,
     texts=("prompt", "input", "context", "system"),
     context_field="input",
     meanings=GENERATION_MEANINGS,
-    unused=("rejected", *_REJECTED),
+    unused=("rejected", *_REJECTED_ALIASES),
 )
 
 CHAT = Schema(
-    fields={**_MESSAGES, **INSTRUCTION.fields},
-    forms={"messages": tuple(_SETTING), **_QUESTION_FORMS},
+    fields={**_MESSAGES_FIELD, **INSTRUCTION.fields},
+    forms={"messages": tuple(_SYSTEM_AND_TOOLS), **_QUESTION_FORMS},
     presets=_BEDROCK_TOOLS,
     texts=INSTRUCTION.texts,
     context_field="input",
-    meanings={**GENERATION_MEANINGS, **dict.fromkeys(("completion", *_ANSWER["completion"]), ANSWER)},
+    meanings={**GENERATION_MEANINGS, **dict.fromkeys(("completion", *_ANSWER_FIELD["completion"]), ANSWER)},
     unused=INSTRUCTION.unused,
 )
 
 VISION_CHAT = Schema(
     fields={**CHAT.fields, "images": ("image",)},
-    forms={deciding: (*others, "images") for deciding, others in CHAT.forms.items()},
+    forms={form: (*others, "images") for form, others in CHAT.forms.items()},
     presets=_BEDROCK_TOOLS,
     texts=CHAT.texts,
     context_field="input",
@@ -174,13 +186,13 @@ PREFERENCE = Schema(
     fields={
         **CHAT.fields,
         "chosen": ("chosen_response", "chosen_messages", "preferred_output"),
-        "rejected": _REJECTED,
+        "rejected": _REJECTED_ALIASES,
         "label": ("kto_tag",),
     },
     forms={
-        "chosen": ("rejected", "messages", *_QUESTION),
-        "rejected": ("chosen", "completion", "messages", *_QUESTION),
-        "label": ("completion", "messages", *_QUESTION),
+        "chosen": ("rejected", "messages", *_QUESTION_FIELDS),
+        "rejected": ("chosen", "completion", "messages", *_QUESTION_FIELDS),
+        "label": ("completion", "messages", *_QUESTION_FIELDS),
     },
     presets=_BEDROCK_TOOLS,
     texts=CHAT.texts,
@@ -217,7 +229,7 @@ CALIBRATION = Schema(
     unused=CHAT.unused,
 )
 
-_JIGSAW = ["toxic", "severe_toxic", "obscene", "threat", "insult", "identity_hate"]
+_JIGSAW_LABELS = ["toxic", "severe_toxic", "obscene", "threat", "insult", "identity_hate"]
 
 CLASSIFICATION = Schema(
     fields={
@@ -243,7 +255,7 @@ CLASSIFICATION = Schema(
         {"text": "title", "text_pair": "content"},  # DBpedia, Amazon Polarity
         *({"text_pair": context} for context in CONTEXTS),  # BoolQ, FEVER
         *({"text": name} for name in ("query", "claim", "content")),
-        {"label": _JIGSAW},
+        {"label": _JIGSAW_LABELS},
     ],
     texts=("text", "text_pair"),
     context_field="text_pair",

@@ -1,4 +1,4 @@
-"""What each API and framework calls the pieces of a chat. Keys are in lower case, as they are compared."""
+"""The names that APIs and frameworks use in chats. All are in lower case, since keys are compared in lower case."""
 
 CHAT_COLUMNS = ("messages", "conversations", "conversation", "contents")
 
@@ -9,12 +9,13 @@ ROLES = {
     **dict.fromkeys(("assistant", "gpt", "model", "ai", "chatbot", "function_call", "tool_call"), "assistant"),
     **dict.fromkeys(("tool", "observation", "function", "ipython", "tool_response", "function_call_output"), "tool"),
 }
+"""A role as datasets write it → the standard role."""
 CALL_ROLES = ("function_call", "tool_call")
 """Roles whose message is a tool call, and not text."""
 PAIR_KEYS = (("human", "assistant"), ("user", "assistant"))
 """An item with both keys of a pair holds two messages, as in ms-swift's older format."""
 
-# The keys of a message. Of several that it has, the first counts.
+# The keys of a message. If a message has several from one list, the first is used.
 ROLE_KEYS = ("role", "from", "type")
 CONTENT_KEYS = ("content", "value", "parts", "text", "message", "output", "refusal")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
@@ -27,17 +28,17 @@ TRAIN_FLAGS = {
     **dict.fromkeys(("train", "training", "trainable"), 1),
     "masked": 0,
 }
-"""Key → the value that means "train this turn". The other of 0 and 1 makes the turn context."""
+"""Key → the value that means "train on this turn". With the opposite value, the turn is only context."""
 
 BOOKKEEPING_KEYS = (
     *("id", "index", "turn", "turn_id", "turn_identifier", "timestamp", "time", "created", "created_at"),
     *("lc", "example", "is_error", "redacted", "toxic", "edited"),
 )
-"""Numbers and flags that say nothing about training. They are named as unread; any other is refused."""
+"""Keys whose number or flag says nothing about training. They are only reported, while unknown ones are refused."""
 TRAINING_WORDS = ("train", "loss", "mask", "weight", "skip", "ignore", "label", "learn")
 """An unknown key with one of these in its name is refused, whatever it holds."""
 UNREAD_CALLS = ("call", "calls", "tool_use", "tool_uses", "tools", "functions")
-"""So is one whose name ends in one of these."""
+"""An unknown key whose name ends in one of these is refused too, since it may hold tool calls."""
 
 PART_KINDS = {
     **dict.fromkeys(("text", "input_text", "output_text", "refusal"), "text"),
@@ -48,13 +49,13 @@ PART_KINDS = {
     "json": "json",
     **dict.fromkeys(("image", "image_url", "input_image", "inlinedata", "inline_data"), "image"),
 }
-"""A content part's `type`, or the key that holds it → what it is."""
+"""The `type` of an item in a message's content list, or the key that holds the item → its kind."""
 
 # The keys of a tool call, of its result, and of a tool.
 CALL_ID_KEYS = ("call_id", "tooluseid", "tool_use_id", "tool_call_id", "id")
 ARGUMENT_KEYS = ("arguments", "args", "parameters", "input")
 CALL_FRAME_KEYS = ("type", "index", "id", "status", "cache_control")
-"""What an API adds to a call for its own use."""
+"""Keys that an API adds to a call for its own use."""
 RESULT_KEYS = ("content", "response", "output", "value")
 TOOL_LIST_KEYS = ("tools", "functiondeclarations", "function_declarations")
 TOOL_WRAPPER_KEYS = ("toolspec",)

@@ -1,4 +1,4 @@
-"""What counts as no value. Every task asks here, so a gap means the same in every file format."""
+"""Defines missing values once, so that they mean the same in every task and file format."""
 
 from typing import Any
 
@@ -11,29 +11,29 @@ GAP_WORDS = ("nan", "<na>", "#n/a")
 DASH = "-"
 """What SNLI and MNLI write where the annotators disagreed."""
 NO_LABEL_WORDS = ("na", "n/a", "null", "none", DASH, "?")
-"""The same among numbers. Among names, each of these is a class of some published dataset."""
+"""These mean "no label" among numeric labels. Among class names, each is a real class in some published dataset."""
 
-_PANDAS_GAPS = ("NAType", "NaTType")
+_PANDAS_NULL_TYPES = ("NAType", "NaTType")
 
 
 def is_null(value: Any) -> bool:
-    """Null, NaN, or one of pandas' own forms of them."""
+    """Whether a value is None, NaN, or pandas' NA or NaT."""
     if value is None:
         return True
     if isinstance(value, (float, np.floating)):
-        return bool(value != value)
-    return type(value).__name__ in _PANDAS_GAPS
+        return bool(value != value)  # only NaN differs from itself
+    return type(value).__name__ in _PANDAS_NULL_TYPES
 
 
 def is_missing(value: Any) -> bool:
-    """Null, or text that is empty or blank."""
+    """Whether a value is null, or text that is empty or blank."""
     if isinstance(value, str):
         return not value or value.isspace()
     return is_null(value)
 
 
 def is_empty(value: Any) -> bool:
-    """Missing, or a list or mapping with nothing in it, also as a table spells one."""
+    """Whether a value is missing or is an empty list or dict. The texts "[]" and "{}" of a CSV file count too."""
     if isinstance(value, str):
         return not value or value.isspace() or value in ("[]", "{}")
     if isinstance(value, (list, tuple, dict)):

@@ -1,4 +1,4 @@
-"""Rows that lie inside a row: under a key such as `data`, or as SQuAD's questions under their paragraph."""
+"""Finds rows that are nested in a row: under a key such as `data`, or like SQuAD's questions under a paragraph."""
 
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -9,22 +9,25 @@ from litfeed.layouts.values import folded, is_chat, is_prose
 
 Row = dict[Any, Any]
 
-_ITEMS_TRIED = 8
+_ITEMS_SAMPLED = 8
 _NEVER_ROWS = {*(name for name, meaning in MEANINGS.items() if meaning != FLAG), *INSTRUCTION.names}
-_SHARED = ("system", "tools", *INSTRUCTION.fields["system"], *INSTRUCTION.fields["tools"])
-"""What a file may give once for all its rows."""
+"""Columns whose lists of dicts are values, such as tools or images, and never rows."""
+_FILE_WIDE_COLUMNS = ("system", "tools", *INSTRUCTION.fields["system"], *INSTRUCTION.fields["tools"])
+"""Columns that a file may give once for all its rows."""
 
 
 def key_of_rows(row: Row, names: Collection[str], ignored: Collection[str], among: Collection[str] = ()) -> Any:
-    """The key whose value is a list of rows, or None.
+    """Return the key whose value is a list of rows, or None.
 
     Args:
-        names: The columns that the task knows. A list is rows only if its items bring one that the row lacks.
-        among: Try only these keys.
+        row: The row to search.
+        names: The columns that the task knows. A list counts as rows only if its items have one that `row` lacks.
+        ignored: Keys to skip.
+        among: If given, the only keys to try.
     """
     lacking = set(names).difference(map(folded, row))
-    tried = [key for key in row if folded(key) not in (*names, *ignored) and (not among or folded(key) in among)]
-    keys = [key for key in tried if _holds_rows(key, row[key], lacking)]
+    candidates = [key for key in row if folded(key) not in (*names, *ignored) and (not among or folded(key) in among)]
+    keys = [key for key in candidates if _holds_rows(key, row[key], lacking)]
     if len(keys) > 1:
         others = ", ".join(excerpt(key) for key in keys[1:])
         raise DataError(
@@ -34,20 +37,23 @@ def key_of_rows(row: Row, names: Collection[str], ignored: Collection[str], amon
     return keys[0] if keys else None
 
 
-def key_of_envelope(whole: Row, names: Collection[str], ignored: Collection[str]) -> Any:
-    """For a file that is one object: the key that holds its rows, or None if the object is itself a row."""
-    if not names or any(folded(key) in names and folded(key) not in _SHARED for key in whole):
+def key_of_envelope(envelope: Row, names: Collection[str], ignored: Collection[str]) -> Any:
+    """For a file that is one JSON object, return the key that holds its rows, or None if the object is a row."""
+    if not names or any(folded(key) in names and folded(key) not in _FILE_WIDE_COLUMNS for key in envelope):
         return None
-    if (key := key_of_rows(whole, names, ignored)) is not None:
+    if (key := key_of_rows(envelope, names, ignored)) is not None:
         return key
-    # Rows with no known column: the error that follows then lists their columns, and not the file's keys.
-    lists = [key for key, value in whole.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
-    lists = [key for key in lists if folded(key) not in (*_NEVER_ROWS, *ignored) and not is_chat(whole[key])]
-    return lists[0] if len(lists) == 1 and not any(is_prose(whole[key]) for key in whole if key != lists[0]) else None
+    # No list has a known column. If just one could be the rows, take it anyway: the error about missing columns then
+    # lists the rows' columns, which helps more than the envelope's keys.
+    lists = [key for key, value in envelope.items() if _could_be_rows(key, value, ignored)]
+    if len(lists) != 1:
+        return None
+    has_text_of_its_own = any(is_prose(value) for key, value in envelope.items() if key != lists[0])
+    return None if has_text_of_its_own else lists[0]
 
 
 def rows_under(row: Row, key: Any, names: Collection[str], ignored: Collection[str]) -> Iterator[Any]:
-    """Each inner row also gets the keys beside its list, so that these are read or reported like its own."""
+    """Yield the rows under `key`. Each also gets the outer row's other columns, so that none of them is lost."""
     outer = {name: value for name, value in row.items() if name != key}
     for item in row[key]:
         if not isinstance(item, dict):
@@ -61,12 +67,19 @@ def rows_under(row: Row, key: Any, names: Collection[str], ignored: Collection[s
             yield inner
 
 
+def _could_be_rows(key: Any, value: Any, ignored: Collection[str]) -> bool:
+    if not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return False
+    return folded(key) not in (*_NEVER_ROWS, *ignored) and not is_chat(value)
+
+
 def _holds_rows(key: Any, value: Any, names: Collection[str]) -> bool:
+    """Whether the value is a list of dicts that have one of `names`, directly or in lists of their own."""
     if not isinstance(value, list) or folded(key) in _NEVER_ROWS or is_chat(value):
         return False
     return any(
         folded(name) in names or _holds_rows(name, inner, names)
-        for item in value[:_ITEMS_TRIED]
+        for item in value[:_ITEMS_SAMPLED]
         if isinstance(item, dict)
         for name, inner in item.items()
     )

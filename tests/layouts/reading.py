@@ -1,4 +1,4 @@
-"""Rows in, decoded text out."""
+"""Helpers that build chat rows and decode a DataModule's examples back to text."""
 
 import functools
 import json
@@ -16,13 +16,13 @@ def chatml():
 
 @functools.cache
 def bare():
-    """With no chat template."""
+    """Return a tokenizer with no chat template."""
     return tiny_tokenizer(template=None)
 
 
 @functools.cache
 def qwen():
-    """With a template that writes tools, calls and results."""
+    """Return a tokenizer whose template writes tools, calls and results."""
     return tokenizer_for(TEMPLATES["qwen2_5"])
 
 
@@ -35,13 +35,13 @@ def assistant(content, **keys):
 
 
 def turns(*texts):
-    """The ChatML text of a user and an assistant in turn."""
+    """Return the ChatML text of alternating user and assistant messages."""
     roles = ("user", "assistant")
     return "\n".join(f"<|im_start|>{roles[n % 2]}\n{text}<|im_end|>" for n, text in enumerate(texts))
 
 
 def sequences(data, split="train"):
-    """The examples, with a pair as two."""
+    """Yield the examples, and both sides of a preference pair."""
     for example in examples(data, split):
         yield example
         if "rejected_input_ids" in example:
@@ -61,6 +61,6 @@ def chat_of(row, tokenizer=None, **options):
 
 
 def advice(error, option):
-    """The value that an error suggests for `columns` or `ignore_columns`; None if it suggests none."""
+    """Return the value that an error suggests for `columns` or `ignore_columns`, or None if it suggests none."""
     found = re.search(rf"\b{option}=(?=[\[{{])", str(error))
     return found and json.JSONDecoder().raw_decode(str(error), found.end())[0]

@@ -66,7 +66,7 @@ def test_the_answer_beside_an_open_chat_is_not_left_out():
     assert len(examples(ChatDataModule(predict_source=rows, tokenizer=chatml()), "predict")) == 1
 
 
-def test_of_two_rivals_the_less_likely_is_the_one_to_ignore():
+def test_of_two_columns_for_a_field_the_advice_ignores_the_less_likely():
     for task, row, ignored in (
         (ClassificationDataModule, {"text": "tide", "score": 0.9, "label": "up"}, ["score"]),
         (Seq2SeqDataModule, {"source": "web", "question": "When is the tide?", "answer": "Noon."}, ["source"]),
@@ -118,7 +118,7 @@ def test_a_question_does_not_run_into_its_answer(names):
     assert decoded(InstructionDataModule(rows, chatml(), separator=" ")) == ["2+2? Four.</s>"]
 
 
-def test_nor_into_a_pair_of_answers():
+def test_a_question_does_not_run_into_a_pair_of_answers():
     rows = [{"question": "2+2?", "chosen": "Four.", "rejected": "Five."}]
     assert decoded(PreferenceDataModule(rows, chatml())) == [turns("2+2?", "Four."), turns("2+2?", "Five.")]
     assert decoded(PreferenceDataModule(rows, bare())) == ["2+2?\nFour.</s>", "2+2?\nFive.</s>"]

@@ -1,4 +1,4 @@
-"""Whatever is added to valid rows, of whichever task, it does not pass unremarked."""
+"""In every task, a column or key that is added to a valid row is read, refused or reported."""
 
 import copy
 import itertools

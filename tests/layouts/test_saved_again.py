@@ -1,4 +1,4 @@
-"""A table as people save it gives the batches of the clean one, or a message that names the cause."""
+"""A table saved by a spreadsheet or pandas gives the same batches as the clean one, or an error with the cause."""
 
 import csv
 import io
