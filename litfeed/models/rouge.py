@@ -1,20 +1,24 @@
-"""ROUGE for any script. That of torchmetrics needs NLTK, and keeps only ASCII letters."""
+"""torchmetrics' ROUGE, set up for any script. By default it would keep only ASCII letters and digits."""
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 
 import torch
 from torchmetrics import Metric
+from torchmetrics.functional.text import rouge_score
 
+_VARIANTS = ("rouge1", "rouge2", "rougeL")  # not rougeLsum, which needs NLTK
 # Thai, Lao, kana and Han are written without spaces, so each character counts as a word.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 
 
 class Rouge(Metric):
-    """The mean F-measures of ROUGE-1, ROUGE-2 and ROUGE-L, in lower case and with no stemming."""
+    """The mean F-measures of ROUGE-1, ROUGE-2 and ROUGE-L, in lower case and with no stemming.
+
+    It keeps sums and a row count. torchmetrics' own `ROUGEScore` gathers its scores from the ranks one row at a time,
+    which needs the same number of rows on every rank.
+    """
 
     full_state_update = False
     totals: torch.Tensor
@@ -22,33 +26,27 @@ class Rouge(Metric):
 
     def __init__(self) -> None:
         super().__init__()
-        self.add_state("totals", torch.zeros(3), dist_reduce_fx="sum")
+        self.add_state("totals", torch.zeros(len(_VARIANTS)), dist_reduce_fx="sum")
         self.add_state("rows", torch.tensor(0), dist_reduce_fx="sum")
 
     def update(self, predictions: Sequence[str], references: Sequence[str]) -> None:
-        for made, wanted in zip(map(_words, predictions), map(_words, references), strict=True):
-            size = len(made) + len(wanted)
-            singles = (Counter(made) & Counter(wanted)).total()
-            pairs = (Counter(pairwise(made)) & Counter(pairwise(wanted))).total()
-            shares = [singles / max(size, 1), pairs / max(size - 2, 1), _common_length(made, wanted) / max(size, 1)]
-            self.totals += 2 * self.totals.new_tensor(shares)
+        if not references:  # a filler batch
+            return
+        means = rouge_score(
+            list(predictions), list(references), normalizer=_normalize, tokenizer=_split_words, rouge_keys=_VARIANTS
+        )
+        f_measures = torch.stack([means[f"{variant}_fmeasure"] for variant in _VARIANTS])
+        self.totals += f_measures.to(self.totals) * len(references)
         self.rows += len(references)
 
     def compute(self) -> dict[str, torch.Tensor]:
-        return dict(zip(("rouge1", "rouge2", "rougeL"), self.totals / self.rows.clamp(min=1), strict=True))
+        return dict(zip(_VARIANTS, self.totals / self.rows.clamp(min=1), strict=True))
 
 
-def _words(text: str) -> list[str]:
-    """Runs of letters, digits and the marks that many scripts write vowels with."""
-    kept = "".join(char if unicodedata.category(char)[0] in "LMN" else " " for char in text.lower())
-    return _UNSPACED.sub(r" \g<0> ", kept).split()
+def _normalize(text: str) -> str:
+    """Lower-case the text, and keep only letters, digits and the combining marks that many scripts use for vowels."""
+    return "".join(char if unicodedata.category(char)[0] in "LMN" else " " for char in text.lower())
 
 
-def _common_length(first: list[str], second: list[str]) -> int:
-    """Of the longest common subsequence."""
-    lengths = [0] * (len(second) + 1)
-    for word in first:
-        before, lengths = lengths, [0]
-        for place, other in enumerate(second):
-            lengths.append(before[place] + 1 if word == other else max(before[place + 1], lengths[-1]))
-    return lengths[-1]
+def _split_words(text: str) -> list[str]:
+    return _UNSPACED.sub(r" \g<0> ", text).split()
