@@ -1,6 +1,7 @@
 """Quantize a model to 4 bits with llm-compressor's GPTQ, calibrated by litfeed.
 
-llm-compressor 0.15 holds transformers at 5.21, below what litfeed asks for, so install it second; pip then warns.
+llm-compressor 0.15 pins transformers to 5.21, which is older than litfeed requires. Install it second, and expect a
+warning from pip.
 
 pip install . && pip install llmcompressor
 python examples/llm_compressor.py --tiny

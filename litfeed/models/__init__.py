@@ -1,4 +1,4 @@
-"""Thin LightningModules, so that every config runs. Any other module serves as well."""
+"""Small LightningModules, one for each task. They are optional: the DataModules work with any LightningModule."""
 
 from litfeed.models.activation_statistics import ActivationStatistics
 from litfeed.models.base import Model

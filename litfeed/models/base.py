@@ -1,4 +1,4 @@
-"""What the thin models share: loading, the optimizer, and metrics that are exact across ranks."""
+"""What all the models share: loading, the optimizer, and metrics that are exact across ranks."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,28 +14,33 @@ from litfeed.datamodules import DataModule
 from litfeed.errors import DataError
 
 Batch = dict[str, Any]
+ModelOrName = str | Path | torch.nn.Module
+"""A name on the Hub, a folder, or a `transformers` model."""
 
-_NOT_FOR_THE_MODEL = ("row_id", "source_id")
+_ROW_ID_KEYS = ("row_id", "source_id")
 
 
 class Model(LightningModule):
-    """A subclass names its `auto_class`, and defines `make_metrics`, `measure` and `predict_rows`.
+    """Base class of litfeed's models. It loads a `transformers` model, trains it with AdamW, and logs its metrics.
+
+    A subclass sets `auto_class`, and defines `make_metrics`, `update_metrics` and `predict_rows`.
 
     Args:
         model: A name on the Hub, a folder, or a `transformers` model.
-        pretrained: If false, only the architecture is taken, and the weights are random.
-        config: Changes to the model's configuration, such as `num_hidden_layers`.
-        learning_rate: Of AdamW, after the warm-up.
-        warmup_steps: The learning rate rises over these, then falls to zero at the last step.
+        pretrained: Load the trained weights. If false, the weights are random.
+        config: Changes to the model's configuration, such as `{"num_hidden_layers": 2}`.
+        learning_rate: AdamW's peak learning rate.
+        weight_decay: AdamW's weight decay.
+        warmup_steps: Steps over which the learning rate rises. It then falls linearly to zero at the last step.
     """
 
     auto_class: ClassVar[Any] = transformers.AutoModel
     load_options: ClassVar[dict[str, Any]] = {}
-    """Further keywords of `from_pretrained`."""
+    """Extra keyword arguments for `from_pretrained`."""
 
     def __init__(
         self,
-        model: Any,
+        model: ModelOrName,
         *,
         pretrained: bool = True,
         config: dict[str, Any] | None = None,
@@ -44,33 +49,36 @@ class Model(LightningModule):
         warmup_steps: int = 0,
     ) -> None:
         super().__init__()
-        self.learning_rate, self.weight_decay, self.warmup_steps = learning_rate, weight_decay, warmup_steps
-        if isinstance(model, str | Path):
-            settings = transformers.AutoConfig.from_pretrained(model, **(config or {}))
-            if pretrained:
-                model = self.auto_class.from_pretrained(
-                    model, config=settings, dtype=torch.float32, **self.load_options
-                )
-            else:
-                model = self.auto_class.from_config(settings, dtype=torch.float32)
-        self.model = model.train()
-        self._metrics: dict[tuple[str, str], Metric] = {}
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.warmup_steps = warmup_steps
+        self.model: Any = self._load(model, pretrained, config or {}) if isinstance(model, str | Path) else model
+        self.model.train()
+        self._metrics_by_prefix: dict[str, dict[str, Metric]] = {}
         self._isolation_checked = False
+
+    def _load(self, name: str | Path, pretrained: bool, changes: dict[str, Any]) -> torch.nn.Module:
+        config = transformers.AutoConfig.from_pretrained(name, **changes)
+        if pretrained:
+            return self.auto_class.from_pretrained(name, config=config, dtype=torch.float32, **self.load_options)
+        return self.auto_class.from_config(config, dtype=torch.float32)
 
     @property
     def data(self) -> DataModule | None:
+        """The Trainer's DataModule, if it is one of litfeed's."""
         data = getattr(self.trainer, "datamodule", None)
         return data if isinstance(data, DataModule) else None
 
     def make_metrics(self) -> Mapping[str, Metric]:
+        """Return new metrics by name. One that computes a dict is logged under that dict's keys."""
         raise NotImplementedError
 
-    def measure(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
-        """Update the metrics with the batch's real rows."""
+    def update_metrics(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
+        """Update the metrics with a batch, leaving out filler rows."""
         raise NotImplementedError
 
     def predict_rows(self, batch: Batch) -> list[dict[str, Any]]:
-        """One JSON object for each row of the batch."""
+        """Return a prediction for each row of the batch, as a dict that can be written as JSON."""
         raise NotImplementedError
 
     def setup(self, stage: str) -> None:
@@ -81,12 +89,13 @@ class Model(LightningModule):
         if "cu_seq_lens_q" in batch and not self._isolation_checked:
             check_isolation(self.model)
             self._isolation_checked = True
-        return self.model(**self.inputs(batch))
+        return self.model(**self.model_inputs(batch))
 
-    def inputs(self, batch: Batch, *without: str) -> Batch:
-        return {name: value for name, value in batch.items() if name not in (*_NOT_FOR_THE_MODEL, *without)}
+    def model_inputs(self, batch: Batch, *without: str) -> Batch:
+        """Return the batch without its row ids, and without the keys that are named."""
+        return {name: value for name, value in batch.items() if name not in (*_ROW_ID_KEYS, *without)}
 
-    def labels_of(self, batch: Batch) -> torch.Tensor:
+    def require_labels(self, batch: Batch) -> torch.Tensor:
         if "labels" not in batch:
             raise DataError("These rows have no labels to be scored by. Predict on them, or set test_source.")
         return batch["labels"]
@@ -97,8 +106,11 @@ class Model(LightningModule):
     def training_step(self, batch: Batch, batch_idx: int) -> torch.Tensor:
         loss = self.loss(batch)
         self.log("train_loss", loss, prog_bar=True, batch_size=1)
-        # A filler batch only keeps this rank in step, so it must not move the weights.
-        return loss * (batch["row_id"] >= 0).any() if "row_id" in batch else loss
+        if "row_id" not in batch:
+            return loss
+        # A filler batch only keeps this rank in step, so its loss is zeroed. An `if` would wait for the device.
+        has_real_rows = (batch["row_id"] >= 0).any()
+        return loss * has_real_rows
 
     def validation_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> None:
         only_minitrain = self.data is not None and "validation" not in self.data.splits
@@ -108,19 +120,21 @@ class Model(LightningModule):
         self._evaluate("test", batch)
 
     def predict_step(self, batch: Batch, batch_idx: int) -> list[dict[str, Any]]:
-        places: list[dict[str, int]] = [{}] * len(rows := self.predict_rows(batch))
-        if "row_id" in batch:
-            pairs = zip(batch["source_id"].tolist(), batch["row_id"].tolist(), strict=True)
-            places = [{"source_id": source_id, "row_id": row_id} for source_id, row_id in pairs]
-        return [place | row for place, row in zip(places, rows, strict=True) if place.get("row_id") != -1]
+        rows = self.predict_rows(batch)
+        if "row_id" not in batch:
+            return rows
+        with_ids = zip(batch["source_id"].tolist(), batch["row_id"].tolist(), rows, strict=True)
+        return [{"source_id": source_id, "row_id": row_id} | row for source_id, row_id, row in with_ids if row_id != -1]
 
     def on_validation_epoch_end(self) -> None:
-        """Each metric is gathered from all ranks here, once. `self.log` would average the ranks' own means."""
-        for (prefix, name), metric in self._metrics.items():
-            value = metric.compute()
-            for key, number in (value if isinstance(value, Mapping) else {name: value}).items():
-                self.log(f"{prefix}_{key}", number.float(), prog_bar=key == "loss", sync_dist=True)
-        self._metrics.clear()
+        """Log each metric over the rows of all ranks. Logging in each step would average the ranks' own means."""
+        for prefix, metrics in self._metrics_by_prefix.items():
+            for name, metric in metrics.items():
+                result = metric.compute()
+                values = result if isinstance(result, Mapping) else {name: result}
+                for key, value in values.items():
+                    self.log(f"{prefix}_{key}", value.float(), prog_bar=key == "loss", sync_dist=True)
+        self._metrics_by_prefix.clear()
 
     def on_test_epoch_end(self) -> None:
         self.on_validation_epoch_end()
@@ -128,11 +142,12 @@ class Model(LightningModule):
     def configure_optimizers(self) -> Any:
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         optimizer = torch.optim.AdamW(trained, self.learning_rate, weight_decay=self.weight_decay)
-        steps = min(self.trainer.estimated_stepping_batches, 2**62)
+        steps = min(self.trainer.estimated_stepping_batches, 2**62)  # it is infinite for an endless run
         schedule = transformers.get_linear_schedule_with_warmup(optimizer, self.warmup_steps, steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def _evaluate(self, prefix: str, batch: Batch) -> None:
-        if not any(made_for == prefix for made_for, _ in self._metrics):
-            self._metrics |= {(prefix, name): metric.to(self.device) for name, metric in self.make_metrics().items()}
-        self.measure(batch, {name: metric for (made_for, name), metric in self._metrics.items() if made_for == prefix})
+        if prefix not in self._metrics_by_prefix:
+            metrics = {name: metric.to(self.device) for name, metric in self.make_metrics().items()}
+            self._metrics_by_prefix[prefix] = metrics
+        self.update_metrics(batch, self._metrics_by_prefix[prefix])

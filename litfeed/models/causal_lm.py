@@ -9,51 +9,64 @@ from torchmetrics import Metric
 
 from litfeed.errors import DataError
 from litfeed.examples import IGNORE
-from litfeed.models.base import Batch, Model
+from litfeed.models.base import Batch, Model, ModelOrName
 from litfeed.models.metrics import TokenLoss
 
 
 class CausalLM(Model):
-    """Reports token-weighted loss and perplexity, and predicts by generating.
+    """A causal language model, for text, instructions and chats.
+
+    It logs the mean loss per token and the perplexity, and predicts by generating.
 
     Args:
-        max_new_tokens: The most tokens that a prediction has.
+        model: A name on the Hub, a folder, or a `transformers` model.
+        max_new_tokens: The most tokens to generate for one prediction.
+        pretrained: Load the trained weights. If false, the weights are random.
+        config: Changes to the model's configuration, such as `{"num_hidden_layers": 2}`.
+        learning_rate: AdamW's peak learning rate.
+        weight_decay: AdamW's weight decay.
+        warmup_steps: Steps over which the learning rate rises. It then falls linearly to zero at the last step.
+
+    Example:
+        >>> data = ChatDataModule("chats.jsonl", "HuggingFaceTB/SmolLM2-135M-Instruct")
+        >>> Trainer(max_epochs=1).fit(CausalLM("HuggingFaceTB/SmolLM2-135M-Instruct"), datamodule=data)
     """
 
     auto_class: ClassVar[Any] = transformers.AutoModelForCausalLM
 
-    def __init__(self, model: Any, *, max_new_tokens: int = 128, **kwargs: Any) -> None:
+    def __init__(self, model: ModelOrName, *, max_new_tokens: int = 128, **kwargs: Any) -> None:
         super().__init__(model, **kwargs)
         self.max_new_tokens = max_new_tokens
 
     def make_metrics(self) -> Mapping[str, Metric]:
         return {"loss": TokenLoss(self.data.catalog.names if self.data else ())}
 
-    def measure(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
-        logits = self(**self.inputs(batch, "labels")).logits[:, :-1]
+    def update_metrics(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
+        logits = self(**self.model_inputs(batch, "labels")).logits[:, :-1]
         labels = batch["labels"][:, 1:]
         rows = torch.arange(len(labels), device=labels.device)[:, None].expand_as(labels)
-        owners = batch["seq_idx"][:, 1:].long() if "seq_idx" in batch else rows
+        # The example that each token belongs to: its segment in a packed batch, or else its row.
+        example_ids = batch["seq_idx"][:, 1:].long() if "seq_idx" in batch else rows
         scored = labels != IGNORE
         if "row_id" in batch:
-            scored &= batch["row_id"][owners] >= 0
+            scored &= batch["row_id"][example_ids] >= 0
         losses = torch.nn.functional.cross_entropy(logits[scored].float(), labels[scored], reduction="none")
-        metrics["loss"].update(losses, batch["source_id"][owners[scored]] if "source_id" in batch else None)
+        metrics["loss"].update(losses, batch["source_id"][example_ids[scored]] if "source_id" in batch else None)
 
     def predict_rows(self, batch: Batch) -> list[dict[str, Any]]:
         if self.data is None:
             raise DataError("Predicting text needs the tokenizer of a litfeed DataModule. Pass datamodule= to predict.")
-        engine, width = self.data.engine, batch["input_ids"].shape[1]
-        # A prompt that fills the model's context leaves no room, and gets one token.
-        room = getattr(self.model.config, "max_position_embeddings", None) or width + self.max_new_tokens
-        made = self.model.generate(
+        engine = self.data.engine
+        width = batch["input_ids"].shape[1]
+        context_length = getattr(self.model.config, "max_position_embeddings", None) or width + self.max_new_tokens
+        generated = self.model.generate(
             **self.generation_inputs(batch),
-            max_new_tokens=max(min(self.max_new_tokens, room - width), 1),
+            max_new_tokens=max(min(self.max_new_tokens, context_length - width), 1),  # one even if the context is full
             pad_token_id=engine.pad_id,
         )
-        texts = engine.tokenizer.batch_decode(made[:, width:], skip_special_tokens=True)
+        texts = engine.tokenizer.batch_decode(generated[:, width:], skip_special_tokens=True)
         return [{"prediction": text} for text in texts]
 
     def generation_inputs(self, batch: Batch) -> Batch:
-        """`generate` rejects the keys that it does not know."""
+        """Return the keys to pass to `generate`, which rejects any that it does not know."""
         return {name: batch[name] for name in ("input_ids", "attention_mask")}

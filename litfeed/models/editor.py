@@ -1,4 +1,4 @@
-"""The least model that reads both streams of an editing batch."""
+"""A minimal model that reads both the editor text and the target of an editing batch."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,19 +9,29 @@ from torchmetrics import Metric
 
 from litfeed.datamodules import DataModule
 from litfeed.examples import IGNORE
-from litfeed.models.base import Batch, Model
+from litfeed.models.base import Batch, Model, ModelOrName
 from litfeed.models.metrics import TokenLoss
 
 
 class Editor(Model):
-    """A causal LM sums the editor text up in a vector, which is added to its embeddings as it reads the target.
+    """A baseline for `EditorDataModule` and the other editing tasks.
 
-    It is scored on `labels`, which follow the target, or on the target itself where there are none.
+    A causal LM averages its last hidden states over the editor text. A linear map of that vector is added to its
+    embeddings as it reads the target. The loss is on `labels`, which follow the target, or on the target itself if
+    there are none.
+
+    Args:
+        model: A name on the Hub, a folder, or a `transformers` model.
+        pretrained: Load the trained weights. If false, the weights are random.
+        config: Changes to the model's configuration, such as `{"num_hidden_layers": 2}`.
+        learning_rate: AdamW's peak learning rate.
+        weight_decay: AdamW's weight decay.
+        warmup_steps: Steps over which the learning rate rises. It then falls linearly to zero at the last step.
     """
 
     auto_class = transformers.AutoModelForCausalLM
 
-    def __init__(self, model: Any, **kwargs: Any) -> None:
+    def __init__(self, model: ModelOrName, **kwargs: Any) -> None:
         super().__init__(model, **kwargs)
         width = self.model.get_input_embeddings().embedding_dim
         self.edit = torch.nn.Linear(width, width)
@@ -29,8 +39,8 @@ class Editor(Model):
             torch.nn.init.zeros_(parameter)
 
     def token_losses(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-        """The loss of each scored token, and its row."""
-        ids, mask = _padded_right(batch["editor_attention_mask"], batch["editor_input_ids"])
+        """Return the loss of each scored token, and the row that it is in."""
+        ids, mask = _move_padding_right(batch["editor_attention_mask"], batch["editor_input_ids"])
         hidden = self.model.base_model(input_ids=ids, attention_mask=mask).last_hidden_state
         summary = (hidden * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True).clamp(min=1)
 
@@ -38,8 +48,9 @@ class Editor(Model):
         labels = ids.masked_fill(mask == 0, IGNORE)
         if (output := batch.get("labels")) is not None:
             labels = torch.cat([torch.full_like(ids, IGNORE), output], dim=1)
-            ids, mask = torch.cat([ids, output.clamp(min=0)], dim=1), torch.cat([mask, output != IGNORE], dim=1)
-        ids, labels, mask = _padded_right(mask, ids, labels)
+            ids = torch.cat([ids, output.clamp(min=0)], dim=1)
+            mask = torch.cat([mask, output != IGNORE], dim=1)
+        ids, labels, mask = _move_padding_right(mask, ids, labels)
         embeddings = self.model.get_input_embeddings()(ids) + self.edit(summary)[:, None]
         logits = self.model(inputs_embeds=embeddings, attention_mask=mask).logits[:, :-1]
         scored = labels[:, 1:] != IGNORE
@@ -53,7 +64,7 @@ class Editor(Model):
     def make_metrics(self) -> Mapping[str, Metric]:
         return {"loss": TokenLoss(self.data.catalog.names if self.data else ())}
 
-    def measure(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
+    def update_metrics(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
         losses, rows = self.token_losses(batch)
         real = DataModule.real_rows(batch)[rows]
         metrics["loss"].update(losses[real], batch["source_id"][rows[real]] if "source_id" in batch else None)
@@ -64,7 +75,8 @@ class Editor(Model):
         return [{"log_likelihood": -row.sum().item(), "tokens": len(row)} for row in by_row]
 
 
-def _padded_right(mask: torch.Tensor, *columns: torch.Tensor) -> list[torch.Tensor]:
-    """The columns, then the mask, with all padding moved to the right, so that no position depends on it."""
-    order = mask.argsort(dim=1, descending=True, stable=True)[:, : max(int(mask.sum(dim=1).max()), 1)]
+def _move_padding_right(mask: torch.Tensor, *columns: torch.Tensor) -> list[torch.Tensor]:
+    """Return the columns and then the mask, with all padding on the right, where it shifts no token's position."""
+    width = max(int(mask.sum(dim=1).max()), 1)
+    order = mask.argsort(dim=1, descending=True, stable=True)[:, :width]
     return [column.gather(1, order) for column in (*columns, mask)]

@@ -16,7 +16,18 @@ from litfeed.models.metrics import TokenLoss
 
 
 class MaskedLM(Model):
-    """Reports loss, perplexity and accuracy over the chosen tokens, and predicts by filling in a text's mask tokens."""
+    """A masked language model, for a `TextDataModule` with a `MaskedLMCollator`.
+
+    It logs the loss, perplexity and accuracy over the labelled tokens, and predicts by filling in mask tokens.
+
+    Args:
+        model: A name on the Hub, a folder, or a `transformers` model.
+        pretrained: Load the trained weights. If false, the weights are random.
+        config: Changes to the model's configuration, such as `{"num_is_mask_layers": 2}`.
+        learning_rate: AdamW's peak learning rate.
+        weight_decay: AdamW's weight decay.
+        warmup_steps: Steps over which the learning rate rises. It then falls linearly to zero at the last step.
+    """
 
     auto_class = transformers.AutoModelForMaskedLM
 
@@ -26,14 +37,14 @@ class MaskedLM(Model):
         super().setup(stage)
 
     def loss(self, batch: Batch) -> torch.Tensor:
-        logits, labels, _ = self._scored(batch)
+        logits, labels, _ = self._labelled_tokens(batch)
         return cross_entropy(logits, labels, reduction="sum") / max(len(labels), 1)
 
     def make_metrics(self) -> Mapping[str, Metric]:
         return {"loss": TokenLoss(self.data.catalog.names if self.data else ()), "accuracy": MeanMetric()}
 
-    def measure(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
-        logits, labels, rows = self._scored(batch)
+    def update_metrics(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
+        logits, labels, rows = self._labelled_tokens(batch)
         sources = batch["source_id"][rows] if "source_id" in batch else None
         metrics["loss"].update(cross_entropy(logits, labels, reduction="none"), sources)
         metrics["accuracy"].update((logits.argmax(dim=-1) == labels).float())
@@ -42,18 +53,19 @@ class MaskedLM(Model):
         if self.data is None:
             raise DataError("Predicting text needs the tokenizer of a litfeed DataModule. Pass datamodule= to predict.")
         tokenizer = self.data.engine.tokenizer
-        hidden = batch["input_ids"] == tokenizer.mask_token_id
-        filled = torch.where(hidden, self(**self.inputs(batch, "labels")).logits.argmax(dim=-1), batch["input_ids"])
+        is_mask = batch["input_ids"] == tokenizer.mask_token_id
+        predicted = self(**self.model_inputs(batch, "labels")).logits.argmax(dim=-1)
+        filled = torch.where(is_mask, predicted, batch["input_ids"])
         return [
             {
                 "prediction": tokenizer.decode(ids, skip_special_tokens=True),
-                "tokens": [tokenizer.decode(token).strip() for token in ids[where].tolist()],
+                "tokens": [tokenizer.decode(token).strip() for token in ids[masked].tolist()],
             }
-            for ids, where in zip(filled, hidden, strict=True)
+            for ids, masked in zip(filled, is_mask, strict=True)
         ]
 
-    def _scored(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The logits, the label and the row of each chosen token, fillers apart."""
+    def _labelled_tokens(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Return the logits, the label and the row of each labelled token, leaving out filler rows."""
         scored = (batch["labels"] != IGNORE) & DataModule.real_rows(batch)[:, None]
-        logits = self(**self.inputs(batch, "labels")).logits
+        logits = self(**self.model_inputs(batch, "labels")).logits
         return logits[scored].float(), batch["labels"][scored], scored.nonzero()[:, 0]

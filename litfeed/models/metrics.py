@@ -11,7 +11,11 @@ from litfeed.datamodules.supervised.labels.vocabulary import split_tag
 
 
 class TokenLoss(Metric):
-    """The mean loss of all tokens, its perplexity, and the mean of each source where there are several."""
+    """The mean loss per token and its perplexity. In a mixture, also each source's mean, as `loss/<source>`.
+
+    Args:
+        sources: The names of the sources, in the order of their `source_id`.
+    """
 
     full_state_update = False
     total: torch.Tensor
@@ -24,20 +28,22 @@ class TokenLoss(Metric):
         self.add_state("tokens", torch.zeros(max(len(sources), 1), dtype=torch.long), dist_reduce_fx="sum")
 
     def update(self, losses: torch.Tensor, source_ids: torch.Tensor | None = None) -> None:
-        """One loss, and one source, a token."""
+        """Add tokens, given the loss of each and the source that each comes from."""
         source_ids = torch.zeros_like(losses, dtype=torch.long) if source_ids is None else source_ids
         self.total += torch.stack([losses[source_ids == source].sum() for source in range(len(self.total))])
         self.tokens += source_ids.bincount(minlength=len(self.tokens))
 
     def compute(self) -> dict[str, torch.Tensor]:
         loss = self.total.sum() / self.tokens.sum().clamp(min=1)
+        results = {"loss": loss, "perplexity": loss.exp()}
         seen = self.tokens.nonzero().flatten().tolist()
-        by_source = {f"loss/{self.sources[n]}": self.total[n] / self.tokens[n] for n in seen if len(seen) > 1}
-        return {"loss": loss, "perplexity": loss.exp(), **by_source}
+        if len(seen) > 1:
+            results |= {f"loss/{self.sources[source]}": self.total[source] / self.tokens[source] for source in seen}
+        return results
 
 
 class Correlation(Metric):
-    """Pearson's and Spearman's, over all pairs at once, so that a rank may have none."""
+    """Pearson's and Spearman's correlation. It gathers all the pairs first, so it works when a rank has none."""
 
     full_state_update = False
     pairs: list[torch.Tensor]
@@ -55,13 +61,17 @@ class Correlation(Metric):
 
 
 class EntityF1(Metric):
-    """Precision, recall and F1 of whole entities, by CoNLL's rules: kind and both ends must be right.
+    """Precision, recall and F1 of whole entities, by CoNLL's rules: the type and both ends must be right.
 
     It reads IOB1, IOB2, BIOES and BILOU tags. With no prefixes, a run of one tag is an entity.
+
+    Args:
+        names: The tags, in the order of their numbers.
     """
 
     full_state_update = False
     counts: torch.Tensor
+    """The numbers of correct, predicted and true entities."""
 
     def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
@@ -69,24 +79,29 @@ class EntityF1(Metric):
         self.add_state("counts", torch.zeros(3, dtype=torch.long), dist_reduce_fx="sum")
 
     def update(self, predictions: torch.Tensor, labels: torch.Tensor, lengths: list[int]) -> None:
-        """One tag a word, and the number of words in each sentence."""
-        for sentence in zip(predictions.cpu().split(lengths), labels.cpu().split(lengths), strict=True):
-            made, wanted = (self._entities(tags.tolist()) for tags in sentence)
-            self.counts += self.counts.new_tensor([len(made & wanted), len(made), len(wanted)])
+        """Add sentences, given one tag per word for all of them end to end, and the number of words in each."""
+        sentences = zip(predictions.cpu().split(lengths), labels.cpu().split(lengths), strict=True)
+        for predicted_tags, true_tags in sentences:
+            predicted = self._entities(predicted_tags.tolist())
+            true = self._entities(true_tags.tolist())
+            self.counts += self.counts.new_tensor([len(predicted & true), len(predicted), len(true)])
 
     def compute(self) -> dict[str, torch.Tensor]:
-        right, made, wanted = self.counts
-        totals = {"precision": made, "recall": wanted, "f1": (made + wanted) / 2}
-        return {name: right / total.clamp(min=1) for name, total in totals.items()}
+        correct, predicted, true = self.counts
+        totals = {"precision": predicted, "recall": true, "f1": (predicted + true) / 2}
+        return {name: correct / total.clamp(min=1) for name, total in totals.items()}
 
-    def _entities(self, numbers: list[int]) -> set[tuple[str, int, int]]:
+    def _entities(self, tag_ids: list[int]) -> set[tuple[str, int, int]]:
+        """Return the type, the first word and the last word of each entity."""
         entities: list[tuple[str, int, int]] = []
         open_kind = None
-        for word, (prefix, kind) in enumerate(map(self.tags.__getitem__, numbers)):
+        for word, tag_id in enumerate(tag_ids):
+            prefix, kind = self.tags[tag_id]
             if (prefix, kind) == ("", "O"):
                 open_kind = None
                 continue
-            goes_on = kind == open_kind and prefix not in ("B", "S", "U")
-            entities.append((kind, entities.pop()[1] if goes_on else word, word))
+            continues = kind == open_kind and prefix not in ("B", "S", "U")
+            first_word = entities.pop()[1] if continues else word
+            entities.append((kind, first_word, word))
             open_kind = None if prefix in ("E", "L", "S", "U") else kind
         return set(entities)
