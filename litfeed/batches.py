@@ -1,7 +1,7 @@
-"""Cutting a batch up, joining the batches of all ranks, and naming a rank's part of a split."""
+"""Helpers for distributed loops: microbatches, gathering a batch from all ranks, and a rank's slice of a split."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 import torch.distributed as dist
@@ -9,10 +9,19 @@ import torch.distributed as dist
 from litfeed.errors import DataError, check_choice, check_count
 
 Side = Literal["left", "right"]
+NestedBatch = Mapping[str, Any] | Sequence[Any]
+"""A dict or a tuple of columns, which may hold further dicts and tuples."""
 
 
 def rank_slice(split: str, num_samples: int, rank: int, world_size: int) -> str:
-    """A rank's share of a split's first `num_samples` rows, such as `train[128:256]`. Shares differ by at most one."""
+    """Return a rank's share of a split's first rows, such as `train[128:256]`. Shares differ by at most one row.
+
+    Args:
+        split: The name of a split, with no slice.
+        num_samples: The number of rows that all ranks share.
+        rank: The rank whose share is wanted, from 0.
+        world_size: The number of ranks.
+    """
     check_count("num_samples", num_samples)
     if "[" in split or "+" in split:
         raise DataError(f'split is "{split}", which is a selection already. Give the name of a split.')
@@ -21,18 +30,22 @@ def rank_slice(split: str, num_samples: int, rank: int, world_size: int) -> str:
     return f"{split}[{num_samples * rank // world_size}:{num_samples * (rank + 1) // world_size}]"
 
 
-def microbatches(batch: Any, size: int) -> list[Any]:
-    """The batch in runs of `size` rows, the last perhaps fewer. It may be a dict or a tuple, nested or not.
+def microbatches(batch: NestedBatch, size: int) -> list[Any]:
+    """Cut a batch into smaller batches of the same structure.
 
-    A single number goes to each run unchanged, so with `num_items_in_batch` their losses add up to the batch's.
+    Args:
+        batch: A padded batch. Its scalars are copied to every microbatch, so with `num_items_in_batch` their losses
+            add up to the batch's.
+        size: Rows in a microbatch. The last one may have fewer.
     """
     check_count("size", size)
     _refuse_packed(batch, "microbatches")
-    heights = _heights(batch, "batch", in_dict=False)
-    if len(set(heights.values())) != 1:
-        found = ", ".join(f"{name} has {height}" for name, height in heights.items()) or "it has no column"
+    row_counts = _row_counts(batch, "batch", in_dict=False)
+    if len(set(row_counts.values())) != 1:
+        found = ", ".join(f"{name} has {count}" for name, count in row_counts.items()) or "it has no column"
         raise DataError(f"Every column of a batch needs the same number of rows to be cut, but {found}.")
-    return [_rows(batch, slice(start, start + size), in_dict=False) for start in range(0, max(heights.values()), size)]
+    starts = range(0, max(row_counts.values()), size)
+    return [_slice_rows(batch, slice(start, start + size), in_dict=False) for start in starts]
 
 
 def gather_batch(
@@ -41,13 +54,20 @@ def gather_batch(
     pad_value: float | Mapping[str, float] = 0,
     side: Side | Mapping[str, Side] = "left",
     dim: int | Mapping[str, int] = 1,
-    group: Any = None,
+    group: "dist.ProcessGroup | None" = None,
 ) -> dict[str, Any]:
-    """The rows of all ranks, in rank order, on every rank. All ranks must call it; no gradient flows through it.
+    """Return the rows of all ranks, in rank order. Every rank must call it, and no gradient flows through it.
 
-    Ranks may differ in height, and in width along `dim`. `pad_value`, `side` and `dim` are each one value, or one for
-    each key that departs from the default: labels want `pad_value={"labels": -100}`. Lists are joined,
-    `num_items_in_batch` is summed, and any other plain value stays this rank's own.
+    Ranks may differ in their number of rows, and in their width along `dim`. Tensors and lists are concatenated,
+    `num_items_in_batch` is summed, and any other value stays as this rank has it.
+
+    Args:
+        batch: This rank's padded batch.
+        pad_value: What narrower tensors are padded with. Labels need `pad_value={"labels": -100}`.
+        side: The side on which they are padded.
+        dim: The dimension along which they are padded. Like `pad_value` and `side`, it is either one value, or a dict
+            of the keys that differ from the default.
+        group: The process group. By default all ranks.
     """
     _refuse_packed(batch, "gather_batch")
     for given in side.values() if isinstance(side, Mapping) else [side]:
@@ -55,22 +75,42 @@ def gather_batch(
     if not (dist.is_available() and dist.is_initialized()):
         return dict(batch)
     tensors = {key: torch.atleast_1d(value.detach()) for key, value in batch.items() if torch.is_tensor(value)}
-    ranks: list[Any] = [None] * dist.get_world_size(group)
     plain = {key: value for key, value in batch.items() if key not in tensors}
-    dist.all_gather_object(ranks, (plain, {key: (t.dtype, t.shape) for key, t in tensors.items()}), group)
-    kinds = [dict.fromkeys(own) | {key: dtype for key, (dtype, _) in forms.items()} for own, forms in ranks]
-    if (other := next((kind for kind in kinds if kind != kinds[0]), None)) is not None:
-        raise DataError(f"Every rank's batch needs the same keys and dtypes, but one has {kinds[0]} and one {other}.")
+    own = _Description(
+        plain=plain,
+        dtypes=dict.fromkeys(plain) | {key: tensor.dtype for key, tensor in tensors.items()},
+        shapes={key: tensor.shape for key, tensor in tensors.items()},
+    )
+    ranks = [own] * dist.get_world_size(group)
+    dist.all_gather_object(ranks, own, group)
+    first = ranks[0]
+    for other in ranks:
+        if other.dtypes != first.dtypes:
+            raise DataError(
+                f"Every rank's batch needs the same keys and dtypes, but one has {first.dtypes} and one {other.dtypes}."
+            )
     gathered = dict(batch)
-    for key in ranks[0][1]:  # in one order everywhere
-        pieces = _all_gather(tensors[key], [forms[key][1] for _, forms in ranks], group)
-        gathered[key] = _stack(key, pieces, _for(key, pad_value, 0), _for(key, side, "left"), _for(key, dim, 1))
+    for key in first.shapes:  # the first rank's order, since all must gather the keys in the same order
+        pieces = _all_gather(tensors[key], [rank.shapes[key] for rank in ranks], group)
+        gathered[key] = _pad_and_concatenate(
+            key, pieces, _for_key(key, pad_value, 0), _for_key(key, side, "left"), _for_key(key, dim, 1)
+        )
     for key, value in plain.items():
         if isinstance(value, list | tuple):
-            gathered[key] = [item for own, _ in ranks for item in own[key]]
+            gathered[key] = [item for rank in ranks for item in rank.plain[key]]
         elif key == "num_items_in_batch":
-            gathered[key] = sum(own[key] for own, _ in ranks)
+            gathered[key] = sum(rank.plain[key] for rank in ranks)
     return gathered
+
+
+class _Description(NamedTuple):
+    """What a rank tells the others about its batch before the tensors are sent."""
+
+    plain: dict[str, Any]
+    """The values that are not tensors."""
+    dtypes: dict[str, torch.dtype | None]
+    """The dtype of every key, or None for a plain value."""
+    shapes: dict[str, torch.Size]
 
 
 def _refuse_packed(batch: Any, function: str) -> None:
@@ -79,34 +119,40 @@ def _refuse_packed(batch: Any, function: str) -> None:
 
 
 def _is_column(value: Any, in_dict: bool) -> bool:
-    """Under a key, a list holds one item a row. Elsewhere it is a tuple of columns that a `DataLoader` has changed."""
+    """A list in a dict has one item per row. Any other list is a tuple of columns that a `DataLoader` converted."""
     return getattr(value, "ndim", 0) > 0 or (in_dict and isinstance(value, list | tuple))
 
 
-def _heights(value: Any, name: str, in_dict: bool) -> dict[str, int]:
+def _row_counts(value: Any, name: str, in_dict: bool) -> dict[str, int]:
+    """Return the number of rows in each column, by a path such as `batch['labels']`."""
     if _is_column(value, in_dict):
         return {name: len(value)}
-    heights: dict[str, int] = {}
-    if isinstance(value, Mapping | list | tuple):
-        for key, child in value.items() if isinstance(value, Mapping) else enumerate(value):
-            heights |= _heights(child, f"{name}[{key!r}]", isinstance(value, Mapping))
-    return heights
+    counts: dict[str, int] = {}
+    if isinstance(value, Mapping):
+        for key, child in value.items():
+            counts |= _row_counts(child, f"{name}[{key!r}]", in_dict=True)
+    elif isinstance(value, list | tuple):
+        for index, child in enumerate(value):
+            counts |= _row_counts(child, f"{name}[{index}]", in_dict=False)
+    return counts
 
 
-def _rows(value: Any, rows: slice, in_dict: bool) -> Any:
+def _slice_rows(value: Any, rows: slice, in_dict: bool) -> Any:
     if _is_column(value, in_dict):
         return value[rows]
     if isinstance(value, Mapping):
-        return {key: _rows(child, rows, in_dict=True) for key, child in value.items()}
-    return tuple(_rows(child, rows, in_dict=False) for child in value) if isinstance(value, list | tuple) else value
+        return {key: _slice_rows(child, rows, in_dict=True) for key, child in value.items()}
+    if isinstance(value, list | tuple):
+        return tuple(_slice_rows(child, rows, in_dict=False) for child in value)
+    return value
 
 
-def _for(key: str, setting: Any, default: Any) -> Any:
+def _for_key(key: str, setting: Any, default: Any) -> Any:
     return setting.get(key, default) if isinstance(setting, Mapping) else setting
 
 
 def _all_gather(own: torch.Tensor, shapes: Sequence[torch.Size], group: Any) -> list[torch.Tensor]:
-    """Sent as bytes, since not every backend carries every dtype."""
+    """Return every rank's tensor. They are sent as bytes, since not every backend supports every dtype."""
     sent = own.new_zeros(max(1, *(shape.numel() for shape in shapes)))
     sent[: own.numel()] = own.flatten()
     received = [torch.empty_like(sent) for _ in shapes]
@@ -114,9 +160,9 @@ def _all_gather(own: torch.Tensor, shapes: Sequence[torch.Size], group: Any) -> 
     return [flat[: shape.numel()].view(shape) for flat, shape in zip(received, shapes, strict=True)]
 
 
-def _stack(key: str, pieces: list[torch.Tensor], value: float, side: str, dim: int) -> torch.Tensor:
+def _pad_and_concatenate(key: str, pieces: list[torch.Tensor], value: float, side: str, dim: int) -> torch.Tensor:
     pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
-    if all(piece.ndim > max(dim, -dim) for piece in pieces) and dim:
+    if dim != 0 and all(piece.ndim > abs(dim) for piece in pieces):
         width = max(piece.shape[dim] for piece in pieces)
         for index, piece in enumerate(pieces):
             shape = list(piece.shape)

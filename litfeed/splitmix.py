@@ -1,4 +1,4 @@
-"""Random numbers that depend on a value and not on what was drawn before."""
+"""A seeded hash, for random choices that depend only on a value and not on earlier draws."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from litfeed.ragged import Array
 
 
 def splitmix64(values: Array, *seeds: int) -> Array:
-    """A seeded 64-bit hash of each number (SplitMix64's finaliser), the same on every machine and numpy version."""
+    """Hash each number to 64 bits with SplitMix64. The result is the same on every machine and numpy version."""
     mixed = values.astype(np.uint64)
     for seed in seeds:
         mixed += np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)

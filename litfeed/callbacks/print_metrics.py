@@ -1,10 +1,13 @@
-"""A lasting record of validation in the terminal, where a progress bar shows only the latest."""
+"""A callback that prints the validation metrics."""
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 
 class PrintMetrics(Callback):
-    """Prints the metrics after each validation, the one before training included."""
+    """Prints one line of metrics after each validation, including the sanity check before training.
+
+    The lines stay in the terminal, whereas a progress bar shows only the latest values. It takes no arguments.
+    """
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         metrics = "  ".join(f"{name} {float(value):.3f}" for name, value in sorted(trainer.callback_metrics.items()))

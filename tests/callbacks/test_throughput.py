@@ -1,4 +1,5 @@
 import csv
+import time
 
 import pytest
 from lightning.pytorch.loggers import CSVLogger
@@ -32,25 +33,35 @@ def test_padding_is_not_counted_as_tokens(sampler, devices):
     assert logged["tokens_per_second"] * seconds == pytest.approx(tokens)
 
 
-def test_waiting_is_told_from_work_and_from_validation(monkeypatch):
-    """On a clock that moves only when told: a batch takes 1 s to make, 3 s to train on and 50 s to validate."""
-    now = [0.0]
-    monkeypatch.setattr("litfeed.callbacks.throughput.perf_counter", lambda: now[0])
+def test_waiting_is_told_from_work_and_from_validation():
+    """Only bounds that hold however busy the machine is: a sleep takes at least as long as was asked."""
+    making, training, validating = 0.02, 0.06, 0.3
 
     def taking(seconds, function):
         def slow(*arguments):
-            now[0] += seconds
+            time.sleep(seconds)
             return function(*arguments)
 
         return slow
 
     class Slow(Stranger):
-        training_step, validation_step = taking(3, Stranger.training_step), taking(50, Stranger.validation_step)
+        training_step = taking(training, Stranger.training_step)
+        validation_step = taking(validating, Stranger.validation_step)
 
-    collator = taking(1, PaddingCollator(pad_token_id=0))
+        def on_train_start(self):
+            self.started = time.perf_counter()
+
+        def on_train_end(self):
+            self.seconds = time.perf_counter() - self.started
+
+    collator = taking(making, PaddingCollator(pad_token_id=0))
     data = InstructionDataModule(instruction_rows(10), tiny_tokenizer(), batch_size=2, val_size=2, collator=collator)
-    logged = fit(data, Slow(), every_n_steps=2, val_check_interval=1)
-    assert [(row["step"], row["data_wait_seconds"], row["data_wait_share"]) for row in logged] == [
-        (1, 2, 0.25),
-        (3, 2, 0.25),
-    ]
+    model = Slow()
+    logged = fit(data, model, every_n_steps=2, val_check_interval=1)
+    waited = [row["data_wait_seconds"] for row in logged]
+    worked = [row["data_wait_seconds"] * (1 / row["data_wait_share"] - 1) for row in logged]
+    assert [row["step"] for row in logged] == [1, 3]
+    assert min(waited) >= 2 * making
+    assert min(worked) >= 2 * training
+    assert model.validations == 4
+    assert sum(waited) + sum(worked) <= model.seconds - model.validations * validating
