@@ -1,4 +1,4 @@
-"""Command-line options that parse, and explain themselves, before anything slow is imported."""
+"""Argument parsing and usage errors that need no slow import."""
 
 import argparse
 import difflib
@@ -22,25 +22,36 @@ _TRAINING_HELP = """
   --ckpt_path FILE         start from this checkpoint
   --print_config           print the whole config, and stop"""
 
+# The top-level keys of a training config, other than `data`: those that hold further options, and the plain values.
 TRAINING_SECTIONS = ("model", "trainer", "optimizer", "lr_scheduler")
 TRAINING_VALUES = ("seed_everything", "ckpt_path", "weights_only", "output")
 
 
 def settings_help(trains: bool) -> str:
-    return _DATA_HELP + _TRAINING_HELP * trains
+    return _DATA_HELP + _TRAINING_HELP if trains else _DATA_HELP
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """Return " Did you mean …?" with the closest known word, or "" if none is close."""
     matches = difflib.get_close_matches(word, known, n=1, cutoff=0.7)
     return f" Did you mean {matches[0]}?" if matches else ""
 
 
 def refuse(command: str, message: str) -> NoReturn:
+    """Print a usage error and exit with status 2."""
     print(printable(f"{command}: {message}\nSee {command} --help."), file=sys.stderr)
     sys.exit(2)
 
 
 class Parser(argparse.ArgumentParser):
+    """The parser of a subcommand's own options.
+
+    Args:
+        command: The subcommand's name.
+        description: The text at the top of its help.
+        takes_settings: Also accept a config's settings, such as `--data.max_length 512`, and leave them unparsed.
+    """
+
     def __init__(self, command: str, description: str, *, takes_settings: bool = False) -> None:
         super().__init__(
             f"litfeed {command}",
@@ -49,13 +60,14 @@ class Parser(argparse.ArgumentParser):
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        self.sections = [f"--{name}" for name in ("data", *TRAINING_SECTIONS, *TRAINING_VALUES) if takes_settings]
+        sections = ("data", *TRAINING_SECTIONS, *TRAINING_VALUES) if takes_settings else ()
+        self.sections = [f"--{name}" for name in sections]
 
     def error(self, message: str) -> NoReturn:
         refuse(self.prog, message)
 
     def parse(self, arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
-        """Our own options, and the arguments that change a config's settings."""
+        """Return the subcommand's parsed options, and the arguments that change a config's settings."""
         known = ["--", *self._option_string_actions]
         own, settings = [], []
         rest = iter(arguments)
@@ -64,8 +76,9 @@ class Parser(argparse.ArgumentParser):
             if name.partition(".")[0] in self.sections:
                 settings += [argument] if "=" in argument else [argument, *islice(rest, 1)]
             elif name.startswith("--") and name not in known:
-                as_setting = f" An option of the data is written --data.{name[2:].replace('-', '_')}."
-                advice = suggestion(name, known + self.sections) or as_setting * bool(self.sections)
+                advice = suggestion(name, known + self.sections)
+                if self.sections and not advice:
+                    advice = f" An option of the data is written --data.{name[2:].replace('-', '_')}."
                 self.error(f"there is no option {name}.{advice}")
             else:
                 own.append(argument)

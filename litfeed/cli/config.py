@@ -1,5 +1,7 @@
-"""Reading the data of a training config, with no model or Trainer made."""
+"""Making the DataModule of a training config, without making its model or Trainer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from jsonargparse import ArgumentParser, Namespace, set_parsing_settings
@@ -15,7 +17,7 @@ set_parsing_settings(docstring_parse_attribute_docstrings=True)
 
 
 def data_parser(command: str, description: str = "") -> ArgumentParser:
-    """It raises `ArgumentError`, which `main` puts into a few words."""
+    """Return a parser of training configs. On a mistake it raises `ArgumentError`, which `main` reports."""
     parser = ArgumentParser(prog=f"litfeed {command}", description=description, exit_on_error=False, allow_abbrev=False)
     parser.add_argument("-c", "--config", action="config", help="The config that `litfeed fit` takes.")
     parser.add_subclass_arguments(LightningDataModule, "data", required=False)
@@ -28,16 +30,18 @@ def data_parser(command: str, description: str = "") -> ArgumentParser:
 
 
 def make_data(parser: ArgumentParser, config: Namespace) -> DataModule:
-    data = instantiate(lambda: parser.instantiate_classes(Namespace(data=config.get("data"))).get("data"))
+    with unwrap_data_errors():
+        data = parser.instantiate_classes(Namespace(data=config.get("data"))).get("data")
     if not isinstance(data, DataModule):
         raise DataError("No litfeed DataModule was named. Give --config FILE, or --data with a class name.")
     return data
 
 
-def instantiate(make: Any) -> Any:
-    """jsonargparse wraps what a constructor raises; a `DataError` is worth more bare."""
+@contextmanager
+def unwrap_data_errors() -> Iterator[None]:
+    """Raise a constructor's `DataError` itself, and not the `ValueError` in which jsonargparse wraps it."""
     try:
-        return make()
+        yield
     except ValueError as error:
         cause: BaseException | None = error
         while cause is not None and not isinstance(cause, DataError):

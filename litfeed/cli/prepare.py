@@ -1,4 +1,4 @@
-"""`litfeed prepare`"""
+"""`litfeed prepare`: fill the cache ahead of training."""
 
 from litfeed.cli.config import data_parser, make_data
 
