@@ -1,4 +1,7 @@
-"""Classes and tags. The cache holds their names, and numbers are given at setup, so all splits and ranks agree."""
+"""Classes and tags.
+
+The cache holds each label's name. Names get their numbers at setup, so that all splits and ranks agree on them.
+"""
 
 from litfeed.datamodules.supervised.labels.reading import Label, read_label, read_list, read_tags
 from litfeed.datamodules.supervised.labels.stored import label_columns

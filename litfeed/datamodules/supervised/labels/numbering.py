@@ -1,4 +1,4 @@
-"""The number of each label that one source holds."""
+"""Mapping the labels stored for one source to class numbers."""
 
 import difflib
 from dataclasses import dataclass
@@ -18,35 +18,43 @@ from litfeed.store import Store
 
 @dataclass(frozen=True)
 class Numbering:
+    """A lookup table from the stored hash of a label's name to its class number."""
+
     keys: Array
-    """Ascending."""
+    """The hashes, ascending."""
     numbers: Array
-    """Each key's class; `IGNORE` for one that means "no label"."""
+    """Each key's class number, or `IGNORE` if it means "no label"."""
     guesses: list[str]
+    """What was assumed about the labels, for the log."""
     two_flags: bool = False
     """Whether a row such as [1, 0] holds a flag for each of two classes, and not the numbers of its classes."""
 
     def of(self, keys: Array) -> Array:
+        """Return the class number of each key."""
         return self.numbers[self.keys.searchsorted(keys)]
 
 
 def number_classes(labels: Labels, store: Store, examples: Array) -> Numbering:
+    """Give a class number to each label of these examples. A label that matches no class is a `DataError`."""
     exact = {name: number for number, name in enumerate(labels.names)}
     by_position = labels.explain_numbers and not any(name.isdecimal() for name in exact)
     if by_position:
         exact |= {str(number): number for number in range(len(labels.names))}
-    keys = list(map(spelling_key, labels.names))
-    loose = {key: number for number, key in enumerate(keys)} if len(set(keys)) == len(keys) else {}
+    by_spelling = {spelling_key(name): number for number, name in enumerate(labels.names)}
+    if len(by_spelling) < len(labels.names):  # two classes differ only in spelling, so names must match exactly
+        by_spelling = {}
     found = names_in(store, examples)
     two_flags = labels.problem_type == MULTI_LABEL and len(labels.names) == 2 and _holds_two_flags(store)
-    by_name, guesses = {}, []
+    by_name = {}
+    guesses = []
+    # In the order of the examples, so that an error names the first bad row.
     for name, example in sorted(found.values(), key=lambda pair: pair[1]):
-        number = exact.get(name, loose.get(spelling_key(name)))
+        number = exact.get(name, by_spelling.get(spelling_key(name)))
         if two_flags and name in FLAG_NAMES:
             number = FLAG_NAMES[name]
         elif number is None:
             if not _means_no_label(name, labels, by_position):
-                raise _unknown(store.place(store.rows[example]), name, labels.names)
+                raise _unknown_label_error(store.place(store.rows[example]), name, labels.names)
             if by_position and name == "-1":
                 _refuse_shifted_positions(labels, store)
             if labels.problem_type == MULTI_LABEL and "0" in declared_in(store):
@@ -60,22 +68,26 @@ def number_classes(labels: Labels, store: Store, examples: Array) -> Numbering:
             guesses.append(f"the label {excerpt(name)} is taken for a class")
         by_name[name] = number
     in_key_order = np.array([by_name[name] for name, _ in found.values()], np.int64)
-    guesses += ["each label is taken for a flag for each of two classes"] if two_flags else []
+    if two_flags:
+        guesses.append("each label is taken for a flag for each of two classes")
     return Numbering(np.array(list(found), np.uint64), in_key_order, guesses, two_flags)
 
 
 def unlabelled_scores(labels: Labels, store: Store) -> tuple[Array, list[str]]:
-    """For regression: per example, whether its value means "no label"; and those values."""
+    """For regression, return a mask of the examples whose value means "no label", and the markers that were found."""
     values = store.examples.numbers(VALUE)
-    marks = np.isin(values, [float(number) for number in NO_LABEL_NUMBERS])
-    scores = values[np.isfinite(values) & ~marks]
-    suspects = {name: key for key, (name, _) in names_in(store, np.flatnonzero(marks | np.isnan(values))).items()}
+    may_be_marker = np.isin(values, [float(number) for number in NO_LABEL_NUMBERS])
+    scores = values[np.isfinite(values) & ~may_be_marker]
+    suspects = names_in(store, np.flatnonzero(may_be_marker | np.isnan(values)))
+    key_by_name = {name: key for key, (name, _) in suspects.items()}
+    # The lowest and the highest score stand in for all the real values of the column.
     bounds = [str(scores.min()), str(scores.max())] if len(scores) else []
-    gaps = no_label_values([*filter(may_mean_no_label, suspects), *bounds])
-    gaps -= set(NO_LABEL_NUMBERS) if labels.is_signed and len(scores) else set()
+    markers = no_label_values([*filter(may_mean_no_label, key_by_name), *bounds])
+    if labels.is_signed and len(scores):
+        markers -= set(NO_LABEL_NUMBERS)
     keys = store.examples.ragged(KEYS)
-    is_gap = np.isin(keys.values, np.array([suspects[name] for name in gaps], np.uint64))
-    return keys.with_values(is_gap).reduce(np.add) > 0, sorted(gaps)
+    is_marker = np.isin(keys.values, np.array([key_by_name[name] for name in markers], np.uint64))
+    return keys.with_values(is_marker).reduce(np.add) > 0, sorted(markers)
 
 
 def _means_no_label(name: str, labels: Labels, by_position: bool) -> bool:
@@ -87,6 +99,7 @@ def _means_no_label(name: str, labels: Labels, by_position: bool) -> bool:
 
 
 def _holds_two_flags(store: Store) -> bool:
+    """Return whether every label, soft ones aside, is a list of exactly two flags."""
     keys = store.examples.ragged(KEYS)
     hard = np.flatnonzero((keys.lengths > 0) & (store.examples.ragged(LABEL_WEIGHTS).lengths == 0))
     if not len(hard) or (keys.lengths[hard] != 2).any():
@@ -95,16 +108,16 @@ def _holds_two_flags(store: Store) -> bool:
 
 
 def _refuse_shifted_positions(labels: Labels, store: Store) -> None:
-    """With as many numbers as names, such as -1, 0 and 1 for three, the names may well be meant for those numbers."""
-    held = [name for name, _ in names_in(store).values() if is_number(name)]
-    if len(held) == len(labels.names) and "-100" not in held:
+    """Raise if -1 is probably a class and not "no label": there are as many names as numbers, such as -1, 0 and 1."""
+    numbers = [name for name, _ in names_in(store).values() if is_number(name)]
+    if len(numbers) == len(labels.names) and "-100" not in numbers:
         raise DataError(
-            f"{store.manifest.source}: the labels are {', '.join(sorted(held, key=float))}, and label_names counts "
+            f"{store.manifest.source}: the labels are {', '.join(sorted(numbers, key=float))}, and label_names counts "
             "from 0, so -1 has no name. Map the numbers to the names with `transform`, or drop the rows of -1 with it."
         )
 
 
-def _unknown(place: str, name: str, names: list[str]) -> DataError:
+def _unknown_label_error(place: str, name: str, names: list[str]) -> DataError:
     close = "".join(f" Did you mean {excerpt(match)}?" for match in difflib.get_close_matches(name, names, 1))
     return DataError(
         f"{place}: the label {excerpt(name)} is not among the {len(names)} classes of training, {excerpt(names)}."

@@ -1,5 +1,9 @@
-"""Which of the values in a label column are classes at all. That shows only in the column as a whole."""
+"""Telling the classes in a label column from "no label" markers, variant spellings and typos.
 
+A value cannot be judged alone: -1 is a class beside 1, and means "no label" beside 0, 1 and 2.
+"""
+
+import math
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -11,7 +15,7 @@ from litfeed.layouts.missing import DASH, GAP_WORDS, NO_LABEL_NUMBERS, NO_LABEL_
 
 
 def spelling_key(name: str) -> str:
-    """The same for true and 1, and for names that differ only in letter case, Unicode form or a final full stop."""
+    """Return a key that ignores letter case, Unicode form and a final full stop, and is the same for true and 1."""
     key = unicodedata.normalize("NFKC", name).casefold()
     if key in FLAG_NAMES:
         return str(FLAG_NAMES[key])
@@ -19,39 +23,40 @@ def spelling_key(name: str) -> str:
 
 
 def is_number(name: str) -> bool:
-    return abs(number_of(name)) < float("inf")
+    return math.isfinite(number_of(name))
 
 
 def may_mean_no_label(name: str) -> bool:
     return name in NO_LABEL_NUMBERS or name.lower() in (*GAP_WORDS, *NO_LABEL_WORDS)
 
 
-def no_label_values(held: Collection[str]) -> set[str]:
-    """Those of a column's values that stand for "no label", going by the others."""
-    others = [name for name in held if not may_mean_no_label(name)]
-    numbers = [number_of(name) for name in others if is_number(name)]
-    has_names = any(not is_number(name) and name not in ("true", "false") for name in others)
-    found = {name for name in held if name.lower() in (GAP_WORDS if has_names else (*GAP_WORDS, *NO_LABEL_WORDS))}
-    if has_names and all(len(name) > 1 for name in others):  # beside "+", or as a punctuation tag, it is a class
-        found |= {DASH} & set(held)
-    if any(number < 0 for number in numbers):  # a scale that runs below zero
-        return found
-    found.add("-100")
-    if len(numbers) < len(others) or not numbers or max(numbers) > 1:
-        found.add("-1")
-    return found & set(held)
+def no_label_values(values: Collection[str]) -> set[str]:
+    """Return those of a column's distinct values that mean "no label", judging by the other values."""
+    classes = [name for name in values if not may_mean_no_label(name)]
+    numbers = [number_of(name) for name in classes if is_number(name)]
+    has_names = any(not is_number(name) and name not in ("true", "false") for name in classes)
+    marker_words = GAP_WORDS if has_names else (*GAP_WORDS, *NO_LABEL_WORDS)  # among names, "none" can be a class
+    markers = {name for name in values if name.lower() in marker_words}
+    if has_names and all(len(name) > 1 for name in classes):  # beside "+", or among punctuation tags, "-" is a class
+        markers.add(DASH)
+    if not any(number < 0 for number in numbers):  # on a scale that runs below zero, they are ordinary values
+        markers.add("-100")
+        only_zero_to_one = bool(numbers) and len(numbers) == len(classes) and max(numbers) <= 1
+        if not only_zero_to_one:
+            markers.add("-1")
+    return markers & set(values)
 
 
 def merged_spellings(counts: Mapping[str, int]) -> list[str]:
-    """One name for each class: its most frequent spelling."""
+    """Return one name for each class: its most frequent spelling."""
     chosen: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         chosen.setdefault(spelling_key(name), name)
     return list(chosen.values())
 
 
-def refuse_doubtful_minus_one(source: str, classes: Collection[str]) -> None:
-    """Beside 1 alone it is a class, and beside 2 it is none. Beside 0 it could be either."""
+def refuse_ambiguous_minus_one(source: str, classes: Collection[str]) -> None:
+    """Raise if the labels are -1, 0 and perhaps 1, since -1 could then be a class or mean "no label"."""
     if {"-1", "0"} <= set(classes) <= {"-1", "0", "1"}:
         everything = sorted(map(int, classes))
         raise DataError(
@@ -61,14 +66,14 @@ def refuse_doubtful_minus_one(source: str, classes: Collection[str]) -> None:
 
 
 def stray_text(counts: Mapping[str, int]) -> str | None:
-    """The rarest text in a column that mostly holds numbers."""
+    """Return the rarest text in a column that mostly holds numbers, or None if it is no such column."""
     texts = Counter({name: count for name, count in counts.items() if not is_number(spelling_key(name))})
     if not texts or 2 * texts.total() >= sum(counts.values()):
         return None
     return min(texts, key=lambda name: (texts[name], name))
 
 
-def stray_error(place: str, name: str, remedy: str) -> DataError:
+def stray_text_error(place: str, name: str, remedy: str) -> DataError:
     return DataError(
         f"{place}: the label is {excerpt(name)}, while most are numbers. Fix the row, or if it is a class, {remedy}."
     )

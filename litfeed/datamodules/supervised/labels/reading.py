@@ -1,4 +1,4 @@
-"""From a column's value to the names of classes, the same whichever file format held it."""
+"""Reading a row's label as class names, with the same result for every file format."""
 
 import functools
 import re
@@ -15,37 +15,52 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
 
 
 class Label(NamedTuple):
+    """The label of one row."""
+
     names: Sequence[str]
+    """The row's classes, or its tag for each word. A number is held as its text."""
     is_list: bool = False
+    """Whether the row gave a list, even a list of one."""
     declared: Sequence[str] = ()
-    """All the classes, in order, where the data says what they are."""
+    """All the classes, in order, if the data declares them, as a `ClassLabel` column does."""
     weights: Sequence[float] = ()
-    """For soft labels, how far each of `names` applies."""
+    """For soft labels, the weight from 0 to 1 of each of `names`."""
 
 
 def read_label(value: Any, separator: str | None = None) -> Label | None:
-    """A class, several, or a number. None for a row that has no label."""
-    return (_read_common if type(value) in (str, int) else _read_label)(value, separator)
+    """Read a class, a list of classes or a number. Return None for a row that has no label.
+
+    Args:
+        value: The value in the row's label column.
+        separator: Delimiter of multi-label strings, such as `","`.
+    """
+    if type(value) in (str, int):  # not a subclass, which may carry declared classes that the cache would ignore
+        return _read_label_cached(value, separator)
+    return _read_label(value, separator)
 
 
 def _read_label(value: Any, separator: str | None) -> Label | None:
     declared = getattr(value, "names", ())
     if isinstance(value, dict) and len(value) > 1:
-        return _read_column_a_class(value)
+        return _read_class_weights(value)
     if isinstance(value, str) and separator and not value.startswith("["):
         value = value.split(separator)
     if (items := read_list(value)) is None:
         name = _name(value, declared)
-        return Label((name,), False, declared) if name else None
+        return Label((name,), declared=declared) if name else None
     names = [name for item in items if (name := _name(item, declared))]
     has_score = any(isinstance(item, float) and item % 1 > 0 for item in items)  # "401.9", as text, is a class
-    if not declared and ((has_score and len(items) > 1) or _is_vector(names)):
-        return _read_column_a_class(dict(zip(_positions(len(items)), items, strict=True)), _positions(len(items)))
-    return Label(names, True, declared)
+    if not declared and ((has_score and len(items) > 1) or _has_value_per_class(names)):
+        classes = _positions(len(items))
+        return _read_class_weights(dict(zip(classes, items, strict=True)), classes)
+    return Label(names, is_list=True, declared=declared)
 
 
-def _is_vector(names: list[str]) -> bool:
-    """Whether a list has a value for each class. For two flags only the whole column can tell: see `Numbering`."""
+def _has_value_per_class(names: list[str]) -> bool:
+    """Return whether a list such as [0, 1, 0] has a flag or a weight for each class, rather than class numbers.
+
+    For a list of two flags only the whole column can tell: see `Numbering.two_flags`.
+    """
     numbers = [as_number(name) for name in names if name not in NO_LABEL_NUMBERS]
     if len(names) < 2 or None in numbers or "yes" in names or "no" in names:
         return False
@@ -53,10 +68,11 @@ def _is_vector(names: list[str]) -> bool:
     return has_fraction or (len(set(numbers)) < len(numbers) and len(names) > 2)
 
 
-def _read_column_a_class(values: dict[Any, Any], classes: Sequence[str] = ()) -> Label | None:
+def _read_class_weights(values: dict[Any, Any], classes: Sequence[str] = ()) -> Label | None:
+    """Read a label that gives each class a flag or a weight from 0 to 1."""
     if all(is_missing(value) or class_name(value) in NO_LABEL_NUMBERS for value in values.values()):
         return None
-    classes = classes or _classes(tuple(values))
+    classes = classes or _class_names(tuple(values))
     weights = {}
     for name, value in zip(classes, values.values(), strict=True):
         if (weight := as_number(value)) is None or not 0 <= weight <= 1:
@@ -65,19 +81,19 @@ def _read_column_a_class(values: dict[Any, Any], classes: Sequence[str] = ()) ->
         if weight:
             weights[name] = weight
     is_soft = any(weight < 1 for weight in weights.values())
-    return Label(list(weights), True, classes, list(weights.values()) if is_soft else ())
+    return Label(list(weights), is_list=True, declared=classes, weights=list(weights.values()) if is_soft else ())
 
 
-_read_common = functools.lru_cache(1 << 14)(_read_label)
+_read_label_cached = functools.lru_cache(1 << 14)(_read_label)
 
 
 def read_tags(value: Any) -> Label | None:
-    """A tag for each word. None for a row that has none."""
+    """Read a tag for each word. Return None for a row that has none."""
     declared = getattr(value, "names", ())
     if (items := read_list(value)) is None:
         items = _name(value, declared).split()
     try:
-        return _read_tags(tuple(items), declared) if declared else _read_common_tags(tuple(items), ())
+        return _read_tags(tuple(items), declared) if declared else _read_tags_cached(tuple(items), ())
     except TypeError:
         raise DataError(f"the tags are {excerpt(value)}; expected one name or number a word.") from None
 
@@ -91,14 +107,14 @@ def _read_tags(items: tuple[Any, ...], declared: Sequence[str]) -> Label | None:
     names = tuple(map(found.__getitem__, items))
     if not all(found.values()):
         raise DataError(f"word {names.index('') + 1} has no tag.")
-    return Label(names, True, declared)
+    return Label(names, is_list=True, declared=declared)
 
 
-_read_common_tags = functools.lru_cache(1 << 10)(_read_tags)
+_read_tags_cached = functools.lru_cache(1 << 10)(_read_tags)
 
 
 def read_list(value: Any) -> list[Any] | None:
-    """The items of a list, also of one that a table holds as text."""
+    """Return the items of a list, also of one that a table holds as text. Return None for any other value."""
     value = spelt_structure(value)
     if isinstance(value, list):
         return value
@@ -107,7 +123,7 @@ def read_list(value: Any) -> list[Any] | None:
 
 
 def class_name(value: Any) -> str:
-    """1, "1" and 1.0 are one class, as are True and "TRUE". Empty for no value."""
+    """Return a value's class name, or "" if it is missing. 1, "1" and 1.0 are one class, as are True and "TRUE"."""
     if not isinstance(value, str):
         value = value.tolist() if hasattr(value, "tolist") else value
         if is_null(value):
@@ -124,10 +140,12 @@ def _normalised(text: str) -> str:
         raise DataError(f"the label {text!a} holds something that is no character.")
     if text.lower() in ("true", "false"):
         return text.lower()
-    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
+    whole_number = _WHOLE_NUMBER.fullmatch(text)
+    return whole_number[1] if whole_number else text
 
 
 def _name(value: Any, declared: Sequence[str]) -> str:
+    """Return a value's class name, reading a whole number as an index into the declared classes if there are any."""
     if not declared or not isinstance(value, int):
         return class_name(value)
     if value >= len(declared):
@@ -136,8 +154,8 @@ def _name(value: Any, declared: Sequence[str]) -> str:
 
 
 @functools.lru_cache(1 << 6)
-def _classes(keys: tuple[Any, ...]) -> list[str]:
-    """One list for all rows, by which it is stored once a chunk."""
+def _class_names(keys: tuple[Any, ...]) -> list[str]:
+    """Return the same list object for every row, so that `label_columns` stores it only once in a chunk."""
     return list(map(class_name, keys))
 
 
