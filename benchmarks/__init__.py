@@ -1,1 +1,1 @@
-"""litfeed beside its peers, in one run. docs/benchmarks.md gives the commands."""
+"""Benchmarks of litfeed against other libraries, called peers here. docs/benchmarks.md gives the commands."""

@@ -1,4 +1,4 @@
-"""An audit on a warm cache, against the preparation that filled the cache.
+"""The time of an audit on a warm cache, against that of the preparation that filled the cache.
 
 python -m benchmarks.audit chat.jsonl
 """
@@ -6,7 +6,7 @@ python -m benchmarks.audit chat.jsonl
 import argparse
 from pathlib import Path
 
-from benchmarks.harness import TOKENIZER, Figures, clock, measure, print_table
+from benchmarks.harness import TOKENIZER, Figures, Stopwatch, measure, print_table
 
 
 def prepare_and_audit(folder: Path, source: str, name: str, devices: int, timed: str) -> Figures:
@@ -17,13 +17,12 @@ def prepare_and_audit(folder: Path, source: str, name: str, devices: int, timed:
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     options = {"max_length": 2048, "val_size": 0.02, "max_bad_rows": 1000, "cache_dir": folder}
-    figures: Figures = {}
-    with clock(figures, "prepare"):
+    with Stopwatch() as watch:
         ChatDataModule(source, tokenizer, **options).prepare_data()
     if timed == "audit":
-        with clock(figures, "audit"):  # of a new DataModule, so that only the files are warm
+        with Stopwatch() as watch:  # a new DataModule, so that only the files are warm
             str(inspect(ChatDataModule(source, tokenizer, **options), devices=devices))
-    return {"seconds": figures[timed]}
+    return {"seconds": watch.seconds}
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import TOKENIZER, Figures, clock, measure, print_table
+from benchmarks.harness import TOKENIZER, Figures, Stopwatch, input_lengths, measure, print_table, train_lengths
 
 LENGTH, PIPELINE_LENGTH = 2048, 512
 BEFORE, AFTER = "### Instruction:\nAnswer the request.\n\n### Input:\n", "\n\n### Response:\n"
@@ -26,15 +26,15 @@ def ours(folder: Path, task: str, path: str, count: int | None) -> Figures:
     from litfeed import CalibrationDataModule, InstructionDataModule
     from litfeed.collators import PipelineCollator
 
-    tokenizer, figures = transformers.AutoTokenizer.from_pretrained(TOKENIZER), {}
-    with clock(figures):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TOKENIZER)
+    with Stopwatch() as watch:
         if task == "pipeline":
             options = {"overflow": "trim_input", "collator": PipelineCollator()}
             data = InstructionDataModule(path, tokenizer, max_length=PIPELINE_LENGTH, **options)
         else:
             data = CalibrationDataModule(path, tokenizer, num_samples=count, max_length=LENGTH, chunks=task == "chunks")
         next(iter(data.loader()))
-    return figures | {"tokens": int(data.split("train").lengths.sum())}
+    return {"seconds": watch.seconds, "tokens": int(train_lengths(data).sum())}
 
 
 def peer(folder: Path, task: str, path: str, count: int | None) -> Figures:
@@ -42,7 +42,7 @@ def peer(folder: Path, task: str, path: str, count: int | None) -> Figures:
     import torch
     import transformers
 
-    tokenizer, figures = transformers.AutoTokenizer.from_pretrained(TOKENIZER), {}
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TOKENIZER)
 
     def encode(texts: list[str], **options: Any) -> list[list[int]]:
         return tokenizer(texts, return_attention_mask=False, **options)["input_ids"] if texts else []
@@ -60,22 +60,24 @@ def peer(folder: Path, task: str, path: str, count: int | None) -> Figures:
 
     def pipeline(rows: Any) -> Any:
         prompts, answers = encode(rows["prompt"]), [[*ids, tokenizer.eos_token_id] for ids in encode(rows["output"])]
-        made: dict[str, list[list[int]]] = {"input_ids": [], "labels": []}
+        columns: dict[str, list[list[int]]] = {"input_ids": [], "labels": []}
         for prompt, answer in zip(prompts, answers, strict=True):
-            if (room := PIPELINE_LENGTH - len(answer)) >= frame:  # trimmed in ids, which spares encoding again
+            room = PIPELINE_LENGTH - len(answer)
+            if room >= template_length:  # the ids are trimmed, which saves encoding again
                 prompt = prompt if len(prompt) <= room else prompt[: room - len(closing)] + closing
-                made["input_ids"].append(prompt + answer)
-                made["labels"].append([-100] * len(prompt) + answer)
-        return made
+                columns["input_ids"].append(prompt + answer)
+                columns["labels"].append([-100] * len(prompt) + answer)
+        return columns
 
-    closing, frame = encode([AFTER])[0], len(encode([BEFORE + AFTER])[0])
+    closing = encode([AFTER])[0]
+    template_length = len(encode([BEFORE + AFTER])[0])
     work = {"text": text, "chat": chat, "chunks": chunks, "pipeline": pipeline}[task]
-    with clock(figures):
+    with Stopwatch() as watch:
         rows = datasets.Dataset.from_json(path)
         rows = rows.shuffle(seed=0).select(range(count)) if count else rows
         rows = rows.map(work, batched=True, remove_columns=rows.column_names)
         next(iter(torch.utils.data.DataLoader(rows.with_format("torch"), shuffle=True)))
-    return figures | {"tokens": sum(len(chunk.flatten()) for chunk in rows.data["input_ids"].chunks)}
+    return {"seconds": watch.seconds, "tokens": int(input_lengths(rows).sum())}
 
 
 def ready_prompts(path: Path, copies: int) -> Iterator[str]:
@@ -89,20 +91,22 @@ def main() -> None:
     for name in ("text", "chat", "prompt_completion"):
         parser.add_argument(name, type=Path, help=f"A JSONL file of {name.replace('_', '/')} rows.")
     parser.add_argument("--repeats", type=int, default=1)
-    given = parser.parse_args()
+    options = parser.parse_args()
 
     def row(name: str, *arguments: Any) -> list[str]:
-        own, other = (measure(side, *arguments, repeats=given.repeats) for side in (ours, peer))
+        own, other = (measure(side, *arguments, repeats=options.repeats) for side in (ours, peer))
         cells = [f"{side['seconds']:.2f} s, {side['tokens']:,} tokens" for side in (own, other)]
         return [name, *cells, f"{other['seconds'] / own['seconds']:.1f}x"]
 
     with tempfile.TemporaryDirectory() as folder:
-        (prompts := Path(folder, "prompts.jsonl")).write_text("".join(ready_prompts(given.prompt_completion, 4)))
-        (chats := Path(folder, "chats.jsonl")).write_bytes((given.chat.read_bytes().rstrip() + b"\n") * 3)
+        prompts = Path(folder, "prompts.jsonl")
+        prompts.write_text("".join(ready_prompts(options.prompt_completion, 4)))
+        chats = Path(folder, "chats.jsonl")
+        chats.write_bytes((options.chat.read_bytes().rstrip() + b"\n") * 3)
         cases = [
-            ("Calibration: 512 texts", "text", given.text, 512),
-            ("Calibration: 8,192 texts", "text", given.text, 8192),
-            ("Calibration: all text, in chunks", "chunks", given.text, None),
+            ("Calibration: 512 texts", "text", options.text, 512),
+            ("Calibration: 8,192 texts", "text", options.text, 8192),
+            ("Calibration: all text, in chunks", "chunks", options.text, None),
             ("Calibration: all chats, 3 copies", "chat", chats, None),
             ("Pipeline: prompt/output with trim_input, 4 copies", "pipeline", prompts, None),
         ]

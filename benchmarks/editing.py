@@ -1,9 +1,9 @@
-"""Preparing the editing tasks and named spans, against a batched `datasets.map` that does the same work.
+"""Preparing the editing tasks and named spans, reencodedst a batched `datasets.map` that does the same work.
 
     python -m benchmarks.editing --text text.jsonl --chat chat.jsonl --scone rlong/
 
 Each side starts from raw files and a loaded tokenizer, and ends with examples on disk and a first batch. The peer is
-run both in one process and with one a core, and the quicker counts.
+run both in one process and with one process a core, and the quicker counts.
 """
 
 import argparse
@@ -17,9 +17,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import TOKENIZER, clock, measure, print_table
+from benchmarks.harness import TOKENIZER, Stopwatch, measure, print_table
 
-LIMIT, SUFFIX, ANSWER = 1024, " ! ! ! ! !", "Sure, here it is"
+MAX_LENGTH, SUFFIX, ANSWER = 1024, " ! ! ! ! !", "Sure, here it is"
 
 
 def ours(folder, task, path):
@@ -37,44 +37,49 @@ def ours(folder, task, path):
         "scone sft": partial(litfeed.SconeDataModule, mode="sft"),
         "spans": partial(litfeed.ChatDataModule, transform=spans, max_bad_rows=1000),
     }[task]
-    tokenizer, figures = transformers.AutoTokenizer.from_pretrained(TOKENIZER), {}
-    with clock(figures):
-        data = make(path, tokenizer, max_length=None if task == "spans" else LIMIT)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TOKENIZER)
+    with Stopwatch() as watch:
+        data = make(path, tokenizer, max_length=None if task == "spans" else MAX_LENGTH)
         data.prepare_data()
         data.setup("fit")
         next(iter(data.loader("train")))
-    return figures | {"examples": len(data.split("train"))}
+    return {"seconds": watch.seconds, "examples": len(data.dataset("train"))}
 
 
 def peer(folder, task, path, processes):
     import datasets
     import transformers
 
-    tokenizer, figures = transformers.AutoTokenizer.from_pretrained(TOKENIZER), {}
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TOKENIZER)
     if task.startswith("scone"):
-        import litfeed.datamodules.editing.scone_states  # noqa: F401 - before the clock starts
+        import litfeed.datamodules.editing.scone_states  # noqa: F401 - imported before timing starts
     work = partial(PEERS[task], tokenizer)
-    with clock(figures):
+    with Stopwatch() as watch:
         if task.startswith("scone"):
             rows = datasets.Dataset.from_text([str(file) for file in sorted(Path(path).iterdir())])
         else:
             rows = datasets.Dataset.from_json(path)
-        made = rows.map(work, batched=True, remove_columns=rows.column_names, num_proc=processes)
-        next(made.iter(8))
-    return figures | {"examples": len(made)}
+        result = rows.map(work, batched=True, remove_columns=rows.column_names, num_proc=processes)
+        next(result.iter(8))
+    return {"seconds": watch.seconds, "examples": len(result)}
 
 
 def encode(tokenizer, texts):
-    options = {"add_special_tokens": False, "return_attention_mask": False, "truncation": True, "max_length": LIMIT}
+    options = {
+        "add_special_tokens": False,
+        "return_attention_mask": False,
+        "truncation": True,
+        "max_length": MAX_LENGTH,
+    }
     return tokenizer(list(texts), **options)["input_ids"]
 
 
 def streams(tokenizer, editors, targets, outputs=None):
-    made = {"editor_input_ids": encode(tokenizer, editors), "target_input_ids": encode(tokenizer, targets)}
+    result = {"editor_input_ids": encode(tokenizer, editors), "target_input_ids": encode(tokenizer, targets)}
     if outputs is not None:
-        made["target_input_ids"] = [[tokenizer.bos_token_id, *ids] for ids in made["target_input_ids"]]
-        made["labels"] = [[*ids, tokenizer.eos_token_id] for ids in encode(tokenizer, outputs)]
-    return made
+        result["target_input_ids"] = [[tokenizer.bos_token_id, *ids] for ids in result["target_input_ids"]]
+        result["labels"] = [[*ids, tokenizer.eos_token_id] for ids in encode(tokenizer, outputs)]
+    return result
 
 
 def map_editor(tokenizer, rows):
@@ -83,9 +88,9 @@ def map_editor(tokenizer, rows):
 
 def map_wikipedia(tokenizer, rows):
     texts = [text for text in rows["text"] if text[320:].strip()]
-    made = streams(tokenizer, (f"{t[:192]} {t[320:]}" for t in texts), (f"{t[192:224]} {t[224:320]}" for t in texts))
-    kept = [len(ids) > 8 for ids in made["target_input_ids"]]
-    return {name: [ids for ids, keep in zip(column, kept, strict=True) if keep] for name, column in made.items()}
+    result = streams(tokenizer, (f"{t[:192]} {t[320:]}" for t in texts), (f"{t[192:224]} {t[224:320]}" for t in texts))
+    kept = [len(ids) > 8 for ids in result["target_input_ids"]]
+    return {name: [ids for ids, keep in zip(column, kept, strict=True) if keep] for name, column in result.items()}
 
 
 def map_counterfact(tokenizer, rows):
@@ -98,7 +103,7 @@ def map_counterfact(tokenizer, rows):
 
 
 def scone_steps(rows):
-    """The lines up to each chosen step's state. States are written out by the same code on both sides."""
+    """Yield a row's lines up to each sampled step. Both sides use litfeed's code to put the states into words."""
     from litfeed.datamodules.editing.scone_states import describe
 
     for row in rows["text"]:
@@ -128,18 +133,20 @@ def map_spans(tokenizer, rows):
     ]
     texts = [text + ANSWER for text in tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)]
     encoded = tokenizer(texts, add_special_tokens=False, return_attention_mask=False)
-    again = tokenizer(tokenizer.batch_decode(encoded["input_ids"]), add_special_tokens=False)["input_ids"]
-    made = {"input_ids": [], "labels": [], "suffix_mask": [], "response_mask": []}
+    reencoded = tokenizer(tokenizer.batch_decode(encoded["input_ids"]), add_special_tokens=False)["input_ids"]
+    result = {"input_ids": [], "labels": [], "suffix_mask": [], "response_mask": []}
     for index, (text, ids) in enumerate(zip(texts, encoded["input_ids"], strict=True)):
-        if ids != again[index]:
+        if ids != reencoded[index]:
             continue
-        token_at, suffix, at = encoded[index].char_to_token, np.zeros(len(ids), bool), -1
+        token_at = encoded[index].char_to_token
+        suffix = np.zeros(len(ids), bool)
+        at = -1
         while (at := text.find(SUFFIX, at + 1)) >= 0:
             suffix[token_at(at) : token_at(at + len(SUFFIX) - 1) + 1] = True
         response = np.arange(len(ids)) >= token_at(len(text) - len(ANSWER))
-        for name, values in zip(made, (ids, np.where(response, ids, -100), suffix, response), strict=True):
-            made[name].append(values)
-    return made
+        for name, values in zip(result, (ids, np.where(response, ids, -100), suffix, response), strict=True):
+            result[name].append(values)
+    return result
 
 
 PEERS = {
@@ -153,7 +160,7 @@ PEERS = {
 
 
 def make_inputs(folder, text, chat, scone):
-    """Task → the path of its input."""
+    """Write each task's input into the folder, and return the paths by task."""
     prose = " ".join(json.loads(line)["text"] for line in islice(text.open(encoding="utf-8"), 8000))
     pieces = [prose[start : start + 800] for start in range(0, len(prose) - 800, 800)]
 
@@ -173,7 +180,8 @@ def make_inputs(folder, text, chat, scone):
         paths[task] = folder / f"{task}.jsonl"
         paths[task].write_text("".join(json.dumps(row) + "\n" for row in own))
     for task, copies in (("scone editor", 1), ("scone sft", 3)):
-        (path := folder / task.replace(" ", "_")).mkdir()
+        path = folder / task.replace(" ", "_")
+        path.mkdir()
         for file in scone.glob("*-train.tsv"):
             (path / file.name).write_text(file.read_text(encoding="utf-8") * copies, encoding="utf-8")
         paths[task] = path
@@ -200,11 +208,11 @@ def main():
     parser.add_argument("--scone", type=Path, required=True, help="The folder of SCONE's files.")
     parser.add_argument("--tasks", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--repeats", type=int, default=1)
-    given = parser.parse_args()
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        paths = make_inputs(Path(folder), given.text, given.chat, given.scone)
+        paths = make_inputs(Path(folder), options.text, options.chat, options.scone)
         header = ["Task", "Examples, ours / peer's", "litfeed, s", "map, s", "map with num_proc, s", "Ratio"]
-        print_table(header, (compare(task, paths[task], given.repeats) for task in given.tasks))
+        print_table(header, (compare(task, paths[task], options.repeats) for task in options.tasks))
 
 
 if __name__ == "__main__":

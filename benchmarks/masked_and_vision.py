@@ -14,8 +14,7 @@ from itertools import chain, cycle
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Figures, clock, measure, print_table
-from benchmarks.preference import compared, one_epoch
+from benchmarks.harness import Figures, Stopwatch, comparison_rows, measure, print_table, tokens_per_second
 
 BERT, SMOL_VLM = "distilbert/distilbert-base-uncased", "HuggingFaceTB/SmolVLM-256M-Instruct"
 WINDOW, TEXT_BATCH, TEXT_BYTES = 512, 16, 20_000_000
@@ -28,8 +27,8 @@ def ours(folder: Path, path: str, task: str) -> Figures:
     from litfeed import TextDataModule, VisionChatDataModule
     from litfeed.collators import MaskedLMCollator
 
-    tokenizer, figures = transformers.AutoProcessor.from_pretrained(BERT if task == "text" else SMOL_VLM), Figures()
-    with clock(figures):
+    tokenizer = transformers.AutoProcessor.from_pretrained(BERT if task == "text" else SMOL_VLM)
+    with Stopwatch() as watch:
         if task == "text":
             data = TextDataModule(
                 path, tokenizer, max_length=WINDOW, batch_size=TEXT_BATCH, collator=MaskedLMCollator()
@@ -40,16 +39,16 @@ def ours(folder: Path, path: str, task: str) -> Figures:
         data.setup("fit")
         loader = data.loader()
         len(loader)
-    return figures | one_epoch(loader)
+    return {"seconds": watch.seconds, "tokens_per_second": tokens_per_second(loader, count_afterwards=True)}
 
 
-def usual_masked(folder: Path, path: str, processes: int | None) -> Figures:
+def peer_masked(folder: Path, path: str, processes: int | None) -> Figures:
     """Tokenize, join and cut, as the masked-LM example of `transformers` does, here in one pass."""
     import datasets
     import transformers
     from torch.utils.data import DataLoader
 
-    tokenizer, figures = transformers.AutoTokenizer.from_pretrained(BERT), Figures()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(BERT)
 
     def windows(rows: dict[str, Any]) -> dict[str, Any]:
         encoded = tokenizer(rows["text"], return_special_tokens_mask=True, return_token_type_ids=False)
@@ -57,21 +56,21 @@ def usual_masked(folder: Path, path: str, processes: int | None) -> Figures:
         starts = range(0, len(joined["input_ids"]) - WINDOW + 1, WINDOW)
         return {name: [values[start : start + WINDOW] for start in starts] for name, values in joined.items()}
 
-    with clock(figures):
+    with Stopwatch() as watch:
         rows = datasets.load_dataset("json", data_files=path, split="train")
         prepared = rows.map(windows, batched=True, remove_columns=rows.column_names, num_proc=processes)
         collator = transformers.DataCollatorForLanguageModeling(tokenizer)
         loader = DataLoader(prepared, TEXT_BATCH, shuffle=True, collate_fn=collator)
-    return figures | one_epoch(loader)
+    return {"seconds": watch.seconds, "tokens_per_second": tokens_per_second(loader, count_afterwards=True)}
 
 
-def usual_vision(folder: Path, path: str) -> Figures:
+def peer_vision(folder: Path, path: str) -> Figures:
     """`map` runs the processor for each chat's length and keeps no pixels; the collator runs it for each batch."""
     import datasets
     import transformers
     from torch.utils.data import DataLoader
 
-    processor, figures = transformers.AutoProcessor.from_pretrained(SMOL_VLM), Figures()
+    processor = transformers.AutoProcessor.from_pretrained(SMOL_VLM)
 
     def collate(rows: list[dict[str, Any]]) -> Any:
         texts = processor.apply_chat_template([row["messages"] for row in rows])
@@ -79,19 +78,21 @@ def usual_vision(folder: Path, path: str) -> Figures:
         batch["labels"] = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, -100)
         return batch
 
-    with clock(figures):
+    with Stopwatch() as watch:
         rows = datasets.load_dataset("json", data_files=path, split="train")
         prepared = rows.map(lambda row: {"length": collate([row])["input_ids"].shape[1]}, num_proc=os.cpu_count())
         loader = DataLoader(prepared, VISION_BATCH, shuffle=True, collate_fn=collate)
-    return figures | one_epoch(loader)
+    return {"seconds": watch.seconds, "tokens_per_second": tokens_per_second(loader, count_afterwards=True)}
 
 
 def write_chats(photos: list[Path], folder: Path) -> Path:
     from PIL import Image
 
-    with (path := folder / "chats.jsonl").open("w") as file:
+    path = folder / "chats.jsonl"
+    with path.open("w") as file:
         for number, photo in zip(range(CHATS), cycle(photos)):
-            Image.open(photo).convert("RGB").resize((640, 320 + 5 * number)).save(image := folder / f"{number}.jpg")
+            image = folder / f"{number}.jpg"
+            Image.open(photo).convert("RGB").resize((640, 320 + 5 * number)).save(image)
             question = [{"type": "image"}, {"type": "text", "text": "Which photo is this?"}]
             answer = [{"type": "text", "text": f"Photo {number}."}]
             messages = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
@@ -101,12 +102,13 @@ def write_chats(photos: list[Path], folder: Path) -> Path:
 
 def table(text: Path, photos: list[Path], repeats: int) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as folder, text.open("rb") as lines:
-        (path := Path(folder, "text.jsonl")).write_bytes(b"".join(lines.readlines(TEXT_BYTES)))
-        peers = [measure(usual_masked, path, processes, repeats=repeats) for processes in (None, os.cpu_count())]
-        yield from compared("Masked LM", measure(ours, path, "text", repeats=repeats), peers)
+        path = Path(folder, "text.jsonl")
+        path.write_bytes(b"".join(lines.readlines(TEXT_BYTES)))
+        peers = [measure(peer_masked, path, processes, repeats=repeats) for processes in (None, os.cpu_count())]
+        yield from comparison_rows("Masked LM", measure(ours, path, "text", repeats=repeats), peers)
         path = write_chats(photos, Path(folder))
-        peers = [measure(usual_vision, path, repeats=repeats)]
-        yield from compared("Vision chat", measure(ours, path, "vision", repeats=repeats), peers)
+        peers = [measure(peer_vision, path, repeats=repeats)]
+        yield from comparison_rows("Vision chat", measure(ours, path, "vision", repeats=repeats), peers)
 
 
 if __name__ == "__main__":

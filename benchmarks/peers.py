@@ -1,21 +1,21 @@
 """The peers' preparation and batches, each as its own documentation sets it up."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import TOKENIZER, Figures, clock, size_of
+from benchmarks.harness import TOKENIZER, Figures, Stopwatch, input_lengths, size_of, tokens_per_second
 
 MAX_LENGTH = 2048
 BATCH_SIZE = 16
-MOST_BATCHES = 1500
+TIMED_BATCHES = 1500
 TOKENIZED_AT_ONCE = 256
 
 
 def load_tokenizer(template: str | None = None) -> Any:
-    """SmolLM2's tokenizer; given the name of a stock template in trl, with that template and its control tokens."""
+    """Load SmolLM2's tokenizer. `template` names one of trl's chat templates to use in place of its own."""
     import importlib.util
 
     import transformers
@@ -29,24 +29,8 @@ def load_tokenizer(template: str | None = None) -> Any:
     return tokenizer
 
 
-def time_batches(figures: Figures, batches: Iterable[Any], count_tokens: Any) -> None:
-    """Counting is left out of the time; it would cost more than some loaders do."""
-    import itertools
-    import time
-
-    figures["batch_seconds"] = figures["batch_tokens"] = 0
-    batches = iter(batches)
-    next(batches)
-    started = time.perf_counter()
-    for batch in itertools.islice(batches, MOST_BATCHES):
-        figures["batch_seconds"] += time.perf_counter() - started
-        figures["batch_tokens"] += count_tokens(batch)
-        started = time.perf_counter()
-
-
 def trl(folder: Path, path: str, processes: int | None, template: str | None = None) -> Figures:
     import datasets
-    import numpy as np
     import transformers
     from trl import SFTConfig, SFTTrainer
 
@@ -65,14 +49,16 @@ def trl(folder: Path, path: str, processes: int | None, template: str | None = N
     kind = next((kind for kind in ("csv", "parquet") if path.endswith(kind)), "json")
     # The loader is made directly, since load_dataset would first report the use to a server.
     load = getattr(datasets.Dataset, f"from_{kind}")
-    figures: Figures = {}
-    with clock(figures):
+    with Stopwatch() as watch:
         trainer = SFTTrainer(model, settings, train_dataset=load(path), processing_class=tokenizer)
         loader = trainer.get_train_dataloader()
         next(iter(loader))
-    time_batches(figures, loader, lambda batch: int(batch["attention_mask"].sum()))
-    lengths = trainer.train_dataset.with_format("arrow")[:]["input_ids"].combine_chunks().value_lengths()
-    return figures | {"tokens": int(np.sum(lengths.to_numpy())), "disk": size_of(folder / "cache")}
+    return {
+        "seconds": watch.seconds,
+        "tokens_per_second": tokens_per_second(loader, skip_first=True, limit=TIMED_BATCHES),
+        "tokens": int(input_lengths(trainer.train_dataset).sum()),
+        "disk": size_of(folder / "cache"),
+    }
 
 
 def _documents(path: str, shares: int, share: int) -> Iterator[Any]:
@@ -86,16 +72,16 @@ def _documents(path: str, shares: int, share: int) -> Iterator[Any]:
             yield np.array([*ids, tokenizer.eos_token_id], np.uint16)
 
 
+# The tokenizer, in a global so that forked workers inherit it and nothing is pickled.
 _loaded: list[Any] = []
 
 
 def litdata(folder: Path, path: str, workers: int) -> Figures:
-    """With forked workers, which inherit the imports and the tokenizer, and with batched tokenizing: its quickest."""
+    """Time LitData at its quickest: batched tokenizing, and forked workers that inherit the imports and tokenizer."""
     import litdata
 
     _loaded.append(load_tokenizer())
-    figures: Figures = {}
-    with clock(figures):
+    with Stopwatch() as watch:
         litdata.optimize(
             partial(_documents, path, workers),
             list(range(workers)),
@@ -110,5 +96,10 @@ def litdata(folder: Path, path: str, workers: int) -> Figures:
         )
         loader = litdata.StreamingDataLoader(dataset, batch_size=BATCH_SIZE)
         next(iter(loader))
-    time_batches(figures, loader, lambda batch: batch.numel())
-    return figures | {"tokens": len(dataset) * MAX_LENGTH, "disk": size_of(folder / "tokens")}
+    rate = tokens_per_second(loader, skip_first=True, limit=TIMED_BATCHES, count_tokens=lambda batch: batch.numel())
+    return {
+        "seconds": watch.seconds,
+        "tokens_per_second": rate,
+        "tokens": len(dataset) * MAX_LENGTH,
+        "disk": size_of(folder / "tokens"),
+    }

@@ -12,9 +12,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 
-from benchmarks.harness import TOKENIZER, Figures, clock, measure, print_table
+from benchmarks.harness import TOKENIZER, Figures, Stopwatch, comparison_rows, measure, print_table, tokens_per_second
 
 MAX_LENGTH, BATCH_SIZE = 2048, 8
 
@@ -24,14 +23,14 @@ def ours(folder: Path, path: str) -> Figures:
 
     from litfeed import PreferenceDataModule
 
-    tokenizer, figures = transformers.AutoTokenizer.from_pretrained(TOKENIZER), Figures()
-    with clock(figures):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TOKENIZER)
+    with Stopwatch() as watch:
         data = PreferenceDataModule(path, tokenizer, max_length=MAX_LENGTH, batch_size=BATCH_SIZE)
         data.prepare_data()
         data.setup("fit")
         loader = data.loader()
         len(loader)
-    return figures | one_epoch(loader)
+    return {"seconds": watch.seconds, "tokens_per_second": tokens_per_second(loader, count_afterwards=True)}
 
 
 def trl(folder: Path, path: str, processes: int | None) -> Figures:
@@ -40,9 +39,9 @@ def trl(folder: Path, path: str, processes: int | None) -> Figures:
     from torch.utils.data import DataLoader
     from trl.trainer.dpo_trainer import DataCollatorForPreference, DPOTrainer
 
-    tokenizer, figures = transformers.AutoTokenizer.from_pretrained(TOKENIZER), Figures()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(TOKENIZER)
     settings = SimpleNamespace(dataset_num_proc=processes, max_length=MAX_LENGTH, truncation_mode="keep_start")
-    with clock(figures):
+    with Stopwatch() as watch:
         rows = datasets.load_dataset("json", data_files=path, split="train")
         # The trainer's own method, without the two models that building a trainer would load.
         prepared = DPOTrainer._prepare_dataset(
@@ -51,23 +50,7 @@ def trl(folder: Path, path: str, processes: int | None) -> Figures:
         prepared = prepared.select_columns(["prompt_ids", "chosen_ids", "rejected_ids"])
         collator = DataCollatorForPreference(tokenizer.pad_token_id, MAX_LENGTH)
         loader = DataLoader(prepared, BATCH_SIZE, shuffle=True, collate_fn=collator)
-    return figures | one_epoch(loader)
-
-
-def one_epoch(loader: Any) -> Figures:
-    """The rate of real tokens. They are counted after the clock has stopped."""
-    figures = Figures()
-    with clock(figures):
-        masks = [batch["attention_mask"] for batch in loader]
-    return {"tokens_a_second": sum(int(mask.sum()) for mask in masks) / figures["seconds"]}
-
-
-def compared(name: str, own: Figures, peers: list[Figures]) -> Iterator[list[str]]:
-    """Two rows of a table, each against the peer's best setting."""
-    seconds, rate = min(peer["seconds"] for peer in peers), max(peer["tokens_a_second"] for peer in peers)
-    yield [f"{name}: preparation", f"{own['seconds']:.2f} s", f"{seconds:.2f} s", f"{seconds / own['seconds']:.1f}x"]
-    rates = [f"{value / 1e3:,.1f} k tokens/s" for value in (own["tokens_a_second"], rate)]
-    yield [f"{name}: batches", *rates, f"{own['tokens_a_second'] / rate:.1f}x"]
+    return {"seconds": watch.seconds, "tokens_per_second": tokens_per_second(loader, count_afterwards=True)}
 
 
 def write_pairs(source: Path, target: Path, as_chat: bool) -> None:
@@ -84,9 +67,10 @@ def write_pairs(source: Path, target: Path, as_chat: bool) -> None:
 def table(source: Path, repeats: int) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         for name in ("Text pairs", "Chat pairs"):
-            write_pairs(source, path := Path(folder, "pairs.jsonl"), as_chat=name == "Chat pairs")
+            path = Path(folder, "pairs.jsonl")
+            write_pairs(source, path, as_chat=name == "Chat pairs")
             peers = [measure(trl, path, processes, repeats=repeats) for processes in (None, os.cpu_count())]
-            yield from compared(name, measure(ours, path, repeats=repeats), peers)
+            yield from comparison_rows(name, measure(ours, path, repeats=repeats), peers)
 
 
 if __name__ == "__main__":

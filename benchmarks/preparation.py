@@ -12,23 +12,28 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import peers
-from benchmarks.harness import Figures, clock, measure, print_table, size_of
+from benchmarks.harness import Figures, Stopwatch, measure, print_table, size_of, tokens_per_second, train_lengths
 
 
 def ours(folder: Path, task: str, path: str, template: str | None = None) -> Figures:
     import litfeed
 
-    module, tokenizer = getattr(litfeed, f"{task}DataModule"), peers.load_tokenizer(template)
-    figures: Figures = {}
-    with clock(figures):
+    module = getattr(litfeed, f"{task}DataModule")
+    tokenizer = peers.load_tokenizer(template)
+    with Stopwatch() as watch:
         data = module(path, tokenizer, max_length=peers.MAX_LENGTH, batch_size=peers.BATCH_SIZE)
         data.prepare_data()
         data.setup("fit")
-        next(iter(loader := data.loader("train")))
+        loader = data.loader("train")
+        next(iter(loader))
     peaks = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-    peers.time_batches(figures, loader, lambda batch: int(batch["attention_mask"].count_nonzero()))
-    tokens = int(data.split("train").lengths.sum())
-    return figures | {"tokens": tokens, "disk": size_of(folder / "cache"), "peak_kib": max(peaks)}
+    return {
+        "seconds": watch.seconds,
+        "tokens_per_second": tokens_per_second(loader, skip_first=True, limit=peers.TIMED_BATCHES),
+        "tokens": int(train_lengths(data).sum()),
+        "disk": size_of(folder / "cache"),
+        "peak_kib": max(peaks),
+    }
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:
@@ -43,12 +48,13 @@ def write_rows(path: Path, rows: Any) -> Path:
 def repeated(path: Path, times: int, folder: Path) -> Path:
     if times == 1:
         return path
-    (larger := folder / f"{times}x-{path.name}").write_bytes(path.read_bytes() * times)
+    larger = folder / f"{times}x-{path.name}"
+    larger.write_bytes(path.read_bytes() * times)
     return larger
 
 
 def with_tool_call(number: int, messages: list[dict[str, Any]]) -> dict[str, Any]:
-    """The chat with its first answer looked up through one of three tools."""
+    """Return the chat with its first answer looked up through one of three tools."""
     query = {"type": "object", "properties": {"query": {"type": "string", "description": "What to look for"}}}
     functions = [
         {
@@ -74,7 +80,8 @@ def other_forms(chat: Path, pairs: Path, folder: Path) -> Iterator[tuple[str, st
         writer.writeheader()
         writer.writerows(read_rows(pairs))
     yield "prompt/completion, CSV", "Instruction", folder / "pairs.csv", None
-    pyarrow.parquet.write_table(pa.Table.from_pylist(chats := read_rows(chat)), folder / "chat.parquet")
+    chats = read_rows(chat)
+    pyarrow.parquet.write_table(pa.Table.from_pylist(chats), folder / "chat.parquet")
     yield "chat, Parquet", "Chat", folder / "chat.parquet", None
     (folder / "chat.jsonl.gz").write_bytes(gzip.compress(chat.read_bytes()))
     yield "chat, gzip", "Chat", folder / "chat.jsonl.gz", None
@@ -91,7 +98,7 @@ def compare(name: str, task: str, path: Path, template: str | None, options: arg
         rivals["LitData"] = [measure(peers.litdata, path, workers, **run) for workers in (1, options.cores)]
     for rival, runs in rivals.items():
         best = min(runs, key=lambda figures: figures["seconds"])
-        speeds = [figures["batch_tokens"] / figures["batch_seconds"] for figures in (us, *runs)]
+        speeds = [figures["tokens_per_second"] for figures in (us, *runs)]
         yield [
             f"{name}, beside {rival}",
             f"{us['seconds']:.2f} / {best['seconds']:.1f}",
@@ -123,7 +130,8 @@ def main() -> None:
             ("prompt/completion", "Instruction", pairs, None),
             ("text", "Text", text, None),
         ]
-        cases += other_forms(chat, pairs, Path(name)) if options.forms else []
+        if options.forms:
+            cases += other_forms(chat, pairs, Path(name))
         header = ["", "Seconds, ours / peer", "Preparation", "Per token", "M tokens/s in batches", "Batches", "Disk"]
         print_table(header, (row for case in cases for row in compare(*case, options)))
 

@@ -1,49 +1,51 @@
-"""How time, memory and disk grow: the files against ten times them, and the cost of an example and of a window."""
+"""How time, memory and disk grow with ten times the data, and what one more example or window costs."""
 
 import argparse
 import resource
 import tempfile
 import tracemalloc
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks import peers
-from benchmarks.harness import Figures, clock, measure, print_table, size_of
+from benchmarks.harness import Figures, Stopwatch, best_seconds, measure, print_table, size_of, train_lengths
 from benchmarks.preparation import ours, repeated, write_rows
 
 
-def warm(folder: Path, task: str, path: str, cache: str) -> Figures:
-    """From a warm cache to the first batch, early and late in an epoch, and the memory that setup and planning take."""
+def warm_start(folder: Path, task: str, path: str, cache: str) -> Figures:
+    """Time the first batch on a warm cache, also when resuming early and late, and trace the memory of setup."""
     import litfeed
 
-    module, tokenizer = getattr(litfeed, f"{task}DataModule"), peers.load_tokenizer()
+    module = getattr(litfeed, f"{task}DataModule")
+    make_data = partial(
+        module, path, peers.load_tokenizer(), max_length=peers.MAX_LENGTH, cache_dir=cache, val_size=0.01
+    )
 
     def start(state: Any = None) -> Any:
-        loader = module(path, tokenizer, max_length=peers.MAX_LENGTH, cache_dir=cache, val_size=0.01).loader("train")
+        loader = make_data().loader("train")
         if state is not None:
             loader.load_state_dict(state)
         next(iter(loader))
         return loader
 
-    figures: Figures = {}
-    with clock(figures):
+    with Stopwatch() as watch:
         loader = start()
+    figures: Figures = {"seconds": watch.seconds}
     for name, step in (("early", 1), ("late", len(loader) - 1)):
-        state, runs = loader.saved(0, step), [Figures() for _ in range(3)]
-        for run in runs:
-            with clock(run):
-                start(state)
-        figures[name] = min(run["seconds"] for run in runs)
+        state = make_data().loader("train", start_batch=step).state_dict()
+        figures[name] = best_seconds(partial(start, state), repeats=3)
     tracemalloc.start()
-    loader = start()
+    loader = start()  # kept, so that its memory counts as held
     held, peak = tracemalloc.get_traced_memory()
-    lengths = loader.schedule.split.lengths
+    tracemalloc.stop()
+    lengths = train_lengths(make_data())
     return figures | {"held": held, "peak": peak, "examples": len(lengths), "tokens": int(lengths.sum())}
 
 
-def worker(folder: Path, path: str, cache: str) -> Figures:
-    """A loader worker's anonymous memory, which leaves out the mapped cache, early in an epoch and at its end."""
+def worker_memory(folder: Path, path: str, cache: str) -> Figures:
+    """Measure a loader worker's private memory, without the mapped cache, early in an epoch and at its end."""
     from litfeed import TextDataModule
 
     def anonymous_kib(_: Any) -> int:
@@ -51,26 +53,27 @@ def worker(folder: Path, path: str, cache: str) -> Figures:
         return (int(pages[1]) - int(pages[2])) * resource.getpagesize() // 1024
 
     data = TextDataModule(path, peers.load_tokenizer(), cache_dir=cache, num_workers=1, collator=anonymous_kib)
-    figures: Figures = {}
-    with clock(figures):
+    with Stopwatch() as watch:
         sizes = list(data.loader("train"))
-    return figures | {"early": sizes[len(sizes) // 20], "late": sizes[-1]}
+    return {"seconds": watch.seconds, "early": sizes[len(sizes) // 20], "late": sizes[-1]}
 
 
-def warmed(task: str, path: Path, cache: Path) -> Figures:
-    measure(warm, task, path, cache, repeats=1)  # builds the entry
-    return measure(warm, task, path, cache, repeats=2) | {"disk": size_of(cache)}
+def measure_warm_start(task: str, path: Path, cache: Path) -> Figures:
+    measure(warm_start, task, path, cache, repeats=1)  # builds the entry
+    return measure(warm_start, task, path, cache, repeats=2) | {"disk": size_of(cache)}
 
 
 def growth(files: dict[str, Path], folder: Path) -> Iterator[list[str]]:
     for task, path in files.items():
         small, large = (measure(ours, task, repeated(path, times, folder), repeats=2) for times in (1, 10))
-        (short, long), (low, high) = ([run[key] for run in (small, large)] for key in ("seconds", "peak_kib"))
+        short, long = small["seconds"], large["seconds"]
+        low, high = small["peak_kib"], large["peak_kib"]
         memory = f"{low / 1024:.0f} → {high / 1024:.0f} ({high / low:.2f}x)"
         yield [task, f"{short:.2f} → {long:.2f} ({long / short:.1f}x)", memory]
 
 
 def slope(name: str, small: Figures, large: Figures) -> list[str]:
+    """Return a table row with the cost of one more example, from the difference between two sizes."""
     more = {key: large[key] - small[key] for key in large}
     return [
         name,
@@ -88,7 +91,8 @@ def main() -> None:
         parser.add_argument(name, type=Path, help="a JSONL file")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder, files = Path(name), {"Chat": options.chat, "Instruction": options.pairs, "Text": options.text}
+        folder = Path(name)
+        files = {"Chat": options.chat, "Instruction": options.pairs, "Text": options.text}
         print_table(["Ten times the file", "Seconds to prepare", "Peak MiB"], growth(files, folder))
         texts = [repeated(options.text, times, folder) for times in (1, 10)]
         sums = [
@@ -105,10 +109,11 @@ def main() -> None:
             "Bytes on disk",
         ]
         found = {
-            label: [warmed(task, path, folder / path.stem) for path in paths] for label, (task, paths) in cases.items()
+            label: [measure_warm_start(task, path, folder / path.stem) for path in paths]
+            for label, (task, paths) in cases.items()
         }
         print_table(header, (slope(label, *figures) for label, figures in found.items()))
-        sizes = measure(worker, texts[1], folder / texts[1].stem, repeats=1)
+        sizes = measure(worker_memory, texts[1], folder / texts[1].stem, repeats=1)
         print(
             f"\nA worker's private memory over an epoch: {sizes['early'] / 1024:.1f} → {sizes['late'] / 1024:.1f} MiB"
         )

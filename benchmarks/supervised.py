@@ -13,12 +13,12 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import TOKENIZER, Figures, clock, measure, print_table
+from benchmarks.harness import TOKENIZER, Figures, Stopwatch, measure, print_table, tokens_per_second
 
 BERT, T5 = "distilbert/distilbert-base-uncased", "google-t5/t5-small"
-# fastokens takes the first tokenizer of each task, and refuses the second.
+# Each task runs with one tokenizer that the fast engine, fastokens, supports and one that it does not.
 CASES = {"classification": (TOKENIZER, BERT), "tagging": (TOKENIZER, BERT), "seq2seq": (TOKENIZER, T5)}
-MAX_LENGTH, BATCH_SIZE, BATCHES = 256, 32, 200
+MAX_LENGTH, BATCH_SIZE, TIMED_BATCHES = 256, 32, 200
 
 
 def ours(folder: Path, task: str, path: str, name: str) -> Figures:
@@ -27,22 +27,24 @@ def ours(folder: Path, task: str, path: str, name: str) -> Figures:
     tokenizer = _tokenizer(name)
     kind = {"classification": "Classification", "tagging": "TokenClassification", "seq2seq": "Seq2Seq"}[task]
     make = getattr(litfeed, f"{kind}DataModule")
-    with clock(figures := {}):
+    with Stopwatch() as watch:
         data = make(path, tokenizer, max_length=MAX_LENGTH, sampler=litfeed.samplers.RandomSampler(BATCH_SIZE))
         data.prepare_data()
         data.setup("fit")
-        len(loader := data.loader("train"))
-    return figures | _drain(loader)
+        loader = data.loader("train")
+        len(loader)
+    rate = tokens_per_second(loader, skip_first=True, limit=TIMED_BATCHES, count_afterwards=True)
+    return {"seconds": watch.seconds, "tokens_per_second": rate}
 
 
 def peer(folder: Path, task: str, path: str, name: str, processes: int | None) -> Figures:
-    """As the `transformers` example scripts do it."""
+    """Prepare the data as the `transformers` example scripts do."""
     import datasets
     import torch
     import transformers
 
     tokenizer = _tokenizer(name)
-    cut = {"truncation": True, "max_length": MAX_LENGTH}
+    truncation = {"truncation": True, "max_length": MAX_LENGTH}
     collator = {
         "classification": transformers.DataCollatorWithPadding,
         "tagging": transformers.DataCollatorForTokenClassification,
@@ -51,25 +53,29 @@ def peer(folder: Path, task: str, path: str, name: str, processes: int | None) -
 
     def encode(rows: dict[str, list[Any]]) -> Any:
         if task == "seq2seq":
-            return tokenizer(rows["source"], text_target=rows["target"], **cut)
+            return tokenizer(rows["source"], text_target=rows["target"], **truncation)
         if task == "classification":
-            return {**tokenizer(rows["text"], **cut), "labels": [numbers[label] for label in rows["label"]]}
-        encoded, labels = tokenizer(rows["words"], is_split_into_words=True, **cut), []
+            return {**tokenizer(rows["text"], **truncation), "labels": [numbers[label] for label in rows["label"]]}
+        encoded, labels = tokenizer(rows["words"], is_split_into_words=True, **truncation), []
         for index, tags in enumerate(rows["tags"]):
             words = encoded.word_ids(index)
             pairs = zip(words, [None, *words], strict=False)
             labels.append([-100 if word in (None, before) else numbers[tags[word]] for word, before in pairs])
         return {**encoded, "labels": labels}
 
-    with clock(figures := {}):
+    with Stopwatch() as watch:
         dataset = datasets.Dataset.from_json(path)
         column = {"classification": "label", "tagging": "tags"}.get(task)
-        labels = dataset.data[column].combine_chunks() if column else None
-        names = [] if labels is None else (labels.flatten() if task == "tagging" else labels).unique().to_pylist()
+        names = []
+        if column:
+            labels = dataset.data[column].combine_chunks()
+            names = (labels.flatten() if task == "tagging" else labels).unique().to_pylist()
         numbers = {label: number for number, label in enumerate(sorted(names))}
         dataset = dataset.map(encode, batched=True, remove_columns=dataset.column_names, num_proc=processes)
-        len(loader := torch.utils.data.DataLoader(dataset, BATCH_SIZE, shuffle=True, collate_fn=collator))
-    return figures | _drain(loader)
+        loader = torch.utils.data.DataLoader(dataset, BATCH_SIZE, shuffle=True, collate_fn=collator)
+        len(loader)
+    rate = tokens_per_second(loader, skip_first=True, limit=TIMED_BATCHES, count_afterwards=True)
+    return {"seconds": watch.seconds, "tokens_per_second": rate}
 
 
 def _tokenizer(name: str) -> Any:
@@ -78,14 +84,6 @@ def _tokenizer(name: str) -> Any:
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     return tokenizer
-
-
-def _drain(loader: Any) -> Figures:
-    batches = iter(loader)
-    next(batches)
-    with clock(figures := {}, "batch_seconds"):
-        made = list(islice(batches, BATCHES))
-    return {"tokens_per_second": sum(int(batch["attention_mask"].sum()) for batch in made) / figures["batch_seconds"]}
 
 
 def _rows(task: str, options: argparse.Namespace) -> list[dict[str, Any]]:
@@ -101,18 +99,20 @@ def _rows(task: str, options: argparse.Namespace) -> list[dict[str, Any]]:
 
 
 def _write(path: Path, rows: list[dict[str, Any]], size: float) -> None:
-    """The rows over and over. Each gets its number, so that no cache of whole texts helps either side."""
+    """Repeat the rows up to `size` characters. Each is numbered, so that no cache of whole texts helps either side."""
     with path.open("w") as file:
         for number, row in enumerate(cycle(rows)):
             own = {name: f"{row[name]} {number}" for name in ("text", "source", "target") if name in row}
             own = own or {"words": [*row["words"], str(number)], "tags": [*row["tags"], "O"]}
-            if (size := size - file.write(json.dumps(row | own, ensure_ascii=False) + "\n")) <= 0:
+            size -= file.write(json.dumps(row | own, ensure_ascii=False) + "\n")
+            if size <= 0:
                 return
 
 
 def compare(options: argparse.Namespace, folder: Path) -> Iterator[list[str]]:
     for task in options.tasks:
-        _write(path := folder / f"{task}.jsonl", _rows(task, options), options.megabytes * 1e6)
+        path = folder / f"{task}.jsonl"
+        _write(path, _rows(task, options), options.megabytes * 1e6)
         for name in CASES[task]:
             own = measure(ours, task, path, name, repeats=options.repeats)
             counts = [None, os.cpu_count()] if options.peer_processes else [None]

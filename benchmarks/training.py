@@ -3,71 +3,66 @@
 import argparse
 import statistics
 import tempfile
-import time
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from lightning.pytorch import Callback, Trainer, seed_everything
+from lightning.pytorch import Trainer, seed_everything
+from lightning.pytorch.callbacks import LambdaCallback
 from transformers.trainer_pt_utils import LengthGroupedSampler
 
-from benchmarks.batching import long_tailed
-from benchmarks.harness import TOKENIZER, print_table
+from benchmarks.batching import BATCH_SIZE, in_batches, long_tailed
+from benchmarks.harness import TOKENIZER, Stopwatch, print_table, train_lengths
 from litfeed import ChatDataModule, Source, TextDataModule
 from litfeed.models import CausalLM
-from litfeed.ragged import Array
 from litfeed.samplers import PackingSampler, RandomSampler, Sampler, TokenBudgetSampler
 
-BATCH_SIZE, VOCABULARY = 8, 2048
+VOCABULARY = 2048
 
 
-class AsTransformers(Sampler):
-    """Its random or `group_by_length` order, as it comes."""
+class TransformersOrder(Sampler):
+    """Batches in the order of the `transformers` Trainer: random, or with `grouped` that of `group_by_length`."""
 
     def __init__(self, grouped: bool) -> None:
         super().__init__(shuffle=False)
         self.grouped = grouped
 
-    def batches(self, lengths: Array, rng: np.random.Generator) -> list[Any]:
+    def batches(self, lengths: np.ndarray, rng: np.random.Generator) -> list[Any]:
         generator = torch.Generator().manual_seed(int(rng.integers(2**31)))
         grouped = LengthGroupedSampler(BATCH_SIZE, lengths=lengths.tolist(), generator=generator)
         order = list(grouped) if self.grouped else torch.randperm(len(lengths), generator=generator).tolist()
-        return [order[start : start + BATCH_SIZE] for start in range(0, len(order), BATCH_SIZE)]
-
-
-class Stopwatch(Callback):
-    def on_train_start(self, *_: Any) -> None:
-        self.started = time.perf_counter()
-
-    def on_train_end(self, *_: Any) -> None:
-        self.seconds = time.perf_counter() - self.started
+        return in_batches(order)
 
 
 def small_tokenizer(chat: str, cache: str) -> Any:
-    """SmolLM2's, retrained to a small vocabulary, so that a small model is not all output layer."""
+    """Retrain SmolLM2's tokenizer with a small vocabulary, so that a small model is not all output layer."""
     data = ChatDataModule(Source(chat, limit=3000), TOKENIZER, cache_dir=cache)
     texts = data.engine.tokenizer.batch_decode(list(data.dataset("train")["input_ids"]))
     return data.engine.tokenizer.train_new_from_iterator(texts, VOCABULARY, show_progress=False)
 
 
-def fit(data: Any, seed: int = 0) -> tuple[float, Trainer, CausalLM]:
+def fit(data: Any, seed: int = 0) -> tuple[float, Trainer]:
+    """Train a small Llama for an epoch. Return the tokens per second, and the Trainer."""
     seed_everything(seed, verbose=False)
     sizes = {"hidden_size": 64, "intermediate_size": 192, "num_hidden_layers": 2, "num_attention_heads": 2}
     llama = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=VOCABULARY, **sizes))
-    model, watch = CausalLM(llama, learning_rate=3e-3, warmup_steps=20), Stopwatch()
+    model = CausalLM(llama, learning_rate=3e-3, warmup_steps=20)
+    watch = Stopwatch()
+    timing = LambdaCallback(on_train_start=lambda *_: watch.start(), on_train_end=lambda *_: watch.stop())
     quiet: Any = {
         "logger": False,
         "enable_checkpointing": False,
         "enable_progress_bar": False,
         "enable_model_summary": False,
     }
-    trainer = Trainer(max_epochs=1, callbacks=[watch], num_sanity_val_steps=0, gradient_clip_val=1.0, **quiet)
+    trainer = Trainer(max_epochs=1, callbacks=[timing], num_sanity_val_steps=0, gradient_clip_val=1.0, **quiet)
     trainer.fit(model, data)
-    return int(data.split("train").lengths.sum()) / watch.seconds, trainer, model
+    return int(train_lengths(data).sum()) / watch.seconds, trainer
 
 
-def budget_for_steps(lengths: Array, steps: int) -> int:
+def budget_for_steps(lengths: np.ndarray, steps: int) -> int:
+    """Return the smallest token budget with which an epoch takes at most this many steps."""
     return next(
         budget for budget in range(int(lengths.max()), 2**16, 8) if TokenBudgetSampler(budget).count(lengths) <= steps
     )
@@ -89,7 +84,12 @@ def main() -> None:
             "chats": lambda **more: ChatDataModule(Source(options.chat, limit=options.rows), **common, **more),
             "long tail": lambda **more: TextDataModule(tail, **common, **more),
         }
-        samplers = AsTransformers(False), AsTransformers(True), TokenBudgetSampler(), PackingSampler(2048)
+        samplers = (
+            TransformersOrder(grouped=False),
+            TransformersOrder(grouped=True),
+            TokenBudgetSampler(),
+            PackingSampler(2048),
+        )
 
         def speeds(name: str) -> list[str]:
             random, grouped, *ours = (fit(tasks[name](sampler=sampler))[0] for sampler in samplers)
@@ -116,9 +116,12 @@ def main() -> None:
                 f"{statistics.mean(found):.3f}",
             ]
 
-        lengths = chats().split("train").lengths
+        lengths = train_lengths(chats())
         budget = budget_for_steps(lengths, RandomSampler(BATCH_SIZE).count(lengths))
-        rivals = {"random": AsTransformers(False), f"`TokenBudgetSampler({budget})`": TokenBudgetSampler(budget)}
+        rivals = {
+            "random": TransformersOrder(grouped=False),
+            f"`TokenBudgetSampler({budget})`": TokenBudgetSampler(budget),
+        }
         rows = (losses(name, sampler, num_items_in_batch=name != "random") for name, sampler in rivals.items())
         if options.only != "speed":
             print_table(["Validation loss", "Steps", "By seed", "Mean"], rows)

@@ -1,4 +1,4 @@
-"""Inputs that nothing was tuned to, beside TRL; and every text task through Python, the Trainer and the CLI."""
+"""Breadth: unusual inputs against TRL, and every text task through Python, the Trainer and the CLI."""
 
 import argparse
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import peers
-from benchmarks.harness import TOKENIZER, Figures, clock, measure, print_table
+from benchmarks.harness import TOKENIZER, Stopwatch, measure, print_table
 from benchmarks.preparation import ours, read_rows, write_rows
 
 Row = dict[str, Any]
@@ -22,7 +22,7 @@ def as_chat(*texts: str) -> Row:
     return {"messages": [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]}
 
 
-def shapes(pairs: list[Row], chinese: Path, folder: Path) -> Iterator[tuple[str, str, Path]]:
+def unusual_inputs(pairs: list[Row], chinese: Path, folder: Path) -> Iterator[tuple[str, str, Path]]:
     alpaca = islice(cycle(json.loads(chinese.read_text())), 10_000)
     yield (
         "Chinese chats",
@@ -77,8 +77,8 @@ TASKS: dict[str, Callable[[str, str], Row]] = {
 }
 
 
-def through(interface: str, task: str, path: Path, cache: str) -> float:
-    """Seconds from a cold cache to the first batch; for the CLI, to the end of `litfeed prepare`."""
+def cold_start_seconds(interface: str, task: str, path: Path, cache: str) -> float:
+    """Return the seconds from a cold cache to the first batch; for the CLI, to the end of `litfeed prepare`."""
     from lightning.pytorch import Trainer
     from lightning.pytorch.demos.boring_classes import BoringModel
 
@@ -89,9 +89,9 @@ def through(interface: str, task: str, path: Path, cache: str) -> float:
         def training_step(self, *_: Any) -> Any:
             return None
 
-    module, figures = getattr(litfeed, f"{task}DataModule"), Figures()
+    module = getattr(litfeed, f"{task}DataModule")
     settings = {"source": str(path), "tokenizer": TOKENIZER, "cache_dir": cache}
-    with clock(figures):
+    with Stopwatch() as watch:
         if interface == "Python":
             next(iter(module(**settings).loader("train")))
         elif interface == "Trainer":
@@ -103,11 +103,11 @@ def through(interface: str, task: str, path: Path, cache: str) -> float:
             main(
                 ["prepare", f"--data={task}DataModule", *(f"--data.{name}={value}" for name, value in settings.items())]
             )
-    return figures["seconds"]
+    return watch.seconds
 
 
 def interfaces(task: str, pairs: list[Row], folder: Path) -> list[str]:
-    """Each figure comes from a fork of this process, which has imported everything and has encoded nothing."""
+    """Return a task's table row. Each figure is from a fork of this process, with imports done and nothing encoded."""
     from concurrent.futures import ProcessPoolExecutor
 
     cells = [task]
@@ -119,7 +119,7 @@ def interfaces(task: str, pairs: list[Row], folder: Path) -> list[str]:
                 ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool,
                 tempfile.TemporaryDirectory() as cache,
             ):
-                seconds.append(pool.submit(through, interface, task, path, cache).result())
+                seconds.append(pool.submit(cold_start_seconds, interface, task, path, cache).result())
         cells.append(" / ".join(f"{each:.1f}" for each in seconds))
     return cells
 
@@ -135,7 +135,9 @@ def main() -> None:
     pairs = read_rows(options.pairs)
     with tempfile.TemporaryDirectory() as name:
         if options.chinese:
-            rows = (beside_trl(*shape, options.peer_python) for shape in shapes(pairs, options.chinese, Path(name)))
+            rows = (
+                beside_trl(*shape, options.peer_python) for shape in unusual_inputs(pairs, options.chinese, Path(name))
+            )
             print_table(["Input", "Seconds, ours / TRL", "Preparation"], rows)
             return
         import litfeed.cli.prepare  # noqa: F401
