@@ -103,7 +103,7 @@ class SpanTokenizer:
         for name in self.options.names:
             has_span = examples.ragged(f"{name}_mask").reduce(np.add) > 0
             for row in set(rows[keep].tolist()) - set(rows[has_span].tolist()):
-                events.remark(row, f'no token is in the span "{name}"', "empty_span")
+                events.remark(row, f'no token is in the span "{name}"', "span_without_tokens")
         return examples if keep.all() else examples.take(np.flatnonzero(keep))
 
     def _render_prompt(self, row: int, chat: Chat, parts: PartsByMessage) -> _SpannedSegment:

@@ -227,7 +227,7 @@ class ChatTokenizer:
 
 
 def report_trailing_messages(row: int, events: RowEvents) -> None:
-    events.cut(row, "messages after the last answer", "trailing_messages")
+    events.cut(row, "messages after the last answer", "messages_after_answer")
 
 
 def _control_tokens(engine: Engine, template_source: str) -> set[str]:
