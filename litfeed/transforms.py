@@ -1,9 +1,8 @@
 """Built-in transforms: `AddSpan` names text in user turns, `ForceAnswer` sets the answer, `Chain` runs several."""
 
-import inspect
+import functools
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from litfeed.chat.marks import HAS_SPANS, RESPONSE, PartsByMessage, TextPart, check_name, take_parts, with_parts_aside
 from litfeed.chat.messages import Message
@@ -12,8 +11,11 @@ from litfeed.chat.turns import INLINE_REASONING
 from litfeed.errors import DataError, check_choice, excerpt
 from litfeed.layouts.messages import CHAT_COLUMNS
 from litfeed.layouts.values import folded
-from litfeed.preparation import resolve
+from litfeed.preparation.transform import Transform, apply_transform, resolve, with_tokenizer
 from litfeed.sources import Row
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase, ProcessorMixin
 
 __all__ = ["AddSpan", "Chain", "ForceAnswer"]
 
@@ -171,30 +173,35 @@ class ForceAnswer(_SpanTransform):
 
 
 class Chain:
-    """Several transforms in turn. Each may give several rows or none, and may ask for the tokenizer or processor.
+    """Runs several transforms in order. Each may return several rows or none, and may take `tokenizer` or `processor`.
 
     Args:
-        transforms: Callables or their import paths.
+        transforms: The transforms, as callables or import paths.
+
+    Example:
+        >>> transform = Chain(["my_module.clean", AddSpan("suffix", suffix=" ! ! !"), ForceAnswer("Ask the keeper")])
     """
 
-    def __init__(self, transforms: list[str | Callable[..., Any]]) -> None:
-        self.steps = []
+    def __init__(self, transforms: list[str | Transform]) -> None:
+        self.transforms: list[Transform] = []
         for given in transforms:
-            if not callable(transform := resolve("transform", given)):
+            transform = resolve("transform", given)
+            if not callable(transform):
                 raise DataError(f"A Chain holds {excerpt(given)}; expected a function or its import path.")
-            parameters = inspect.signature(transform).parameters.values()
-            wanted = [
-                p.name for p in parameters if p.name in ("tokenizer", "processor") and p.default in (p.empty, None)
-            ]
-            self.steps.append((transform, wanted))
-        self.span_names = [name for transform, _ in self.steps for name in getattr(transform, "span_names", ())]
+            self.transforms.append(transform)
+        self.span_names = [name for transform in self.transforms for name in getattr(transform, "span_names", ())]
 
-    def __call__(self, row: Row, tokenizer: Any = None, processor: Any = None) -> list[Row]:
-        offered = {"tokenizer": tokenizer, "processor": processor}
-        rows: list[Any] = [row]
-        for transform, wanted in self.steps:
-            results = [transform(row, **{name: offered[name] for name in wanted}) for row in rows]
-            rows = []
-            for made in results:
-                rows += [made] if isinstance(made, Mapping | str) else made or ()
+    def __call__(
+        self, row: Row, tokenizer: "PreTrainedTokenizerBase | None" = None, processor: "ProcessorMixin | None" = None
+    ) -> list[Row]:
+        rows = [row]
+        for transform in _bound_transforms(self, tokenizer, processor):
+            rows = [result for each in rows for result in apply_transform(transform, each)]
         return rows
+
+
+# Binding reads each signature, which is too slow to do for every row. The result is not kept on the Chain, whose
+# attributes are pickled for workers and are part of the cache key.
+@functools.lru_cache(maxsize=8)
+def _bound_transforms(chain: Chain, tokenizer: object, processor: object) -> list[Transform]:
+    return [with_tokenizer(transform, tokenizer, processor) for transform in chain.transforms]
