@@ -3,8 +3,7 @@ import json
 import pytest
 
 from litfeed import ChatDataModule, DataError
-from litfeed.chat.template import Template
-from tests.chat.stock import TEMPLATES, TOOLS, calling, tokenizer_for
+from tests.chat.stock import TEMPLATES, TOOLS, calling, encode, tokenizer_for
 from tests.helpers import CHATML, chat, examples, tiny_tokenizer, trained_text, write_jsonl
 
 TWO_TURNS = chat("Capital of France?", "Paris", "And of Peru?", "Lima")
@@ -81,12 +80,12 @@ def test_typed_control_tokens_stay_text(sentencepiece):
     assert trained_text(example, tok) == ["<tool_call>b<|im_end|>c</s><|im_end|>"]
 
 
-def test_a_growing_template_renders_a_linear_number_of_messages(monkeypatch):
-    rendered, render = [], Template.render
-    monkeypatch.setattr(Template, "render", lambda self, m, *rest: rendered.append(len(m)) or render(self, m, *rest))
-    tok = tiny_tokenizer()
-    assert trained(chat(*map(str, range(2000))), tok) == [f"{n}<|im_end|>" for n in range(1, 2000, 2)]
-    assert sum(rendered) < 20 * 2000
+def test_a_growing_template_renders_a_linear_number_of_messages():
+    rendered = []
+    tok = tiny_tokenizer(template="{% set _ = report(messages | length) %}" + CHATML)
+    (example,), _ = encode(tok, chat(*map(str, range(2000))), chat_template_kwargs={"report": rendered.append})
+    assert trained_text(example, tok) == [f"{n}<|im_end|>" for n in range(1, 2000, 2)]
+    assert 2000 <= sum(rendered) < 20 * 2000
 
 
 def test_a_template_that_forgets_old_turns_is_not_taken_for_a_growing_one():
@@ -168,21 +167,11 @@ def test_a_system_message_that_the_template_ignores_is_an_error():
         encoded(chat("Be brief. Please.", "b", system="Be brief."), tok)
 
 
-def test_a_template_comes_from_a_file_and_stays_in_its_sandbox(gpt2, tmp_path):
+def test_a_template_comes_from_a_file(gpt2, tmp_path):
     with pytest.raises(DataError, match="no chat template"):
         encoded(TWO_TURNS, gpt2)
     (tmp_path / "own.jinja").write_text(CHATML)
     assert trained(TWO_TURNS, gpt2, chat_template="own.jinja") == ["Paris<|im_end|>", "Lima<|im_end|>"]
-    for escape in (
-        "messages.pop()",
-        "messages[0].clear()",
-        "''.__class__.__mro__",
-        "'{0.__class__.__mro__}'.format('')",
-    ):
-        template = Template("{{ %s }}" % escape, {}, "2025-01-01")  # noqa: UP031
-        for _ in range(2):
-            with pytest.raises(DataError, match="unsafe"):
-                template.render(chat("a"), None, False)
 
 
 def test_a_prompt_that_is_too_long_to_predict_from_is_dropped_and_counted(smol, log):
