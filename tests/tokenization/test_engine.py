@@ -4,8 +4,7 @@ import pytest
 import transformers
 
 from litfeed import DataError, InstructionDataModule, TextDataModule
-from litfeed.ragged import Ragged
-from litfeed.tokenization import Engine, encode_pairs, quick
+from litfeed.tokenization import Engine, EngineMismatch, encode_pairs
 from tests.helpers import GPT2, SMOL, T5, TEXT, examples, tiny_tokenizer, tokenizer
 
 ODD = [
@@ -77,15 +76,22 @@ def test_a_class_that_encodes_in_python_is_asked_itself():
     assert large_engine(tok).encode(["hé"])[0].tolist() == tok.encode("hé", add_special_tokens=False)
 
 
-def test_a_library_that_goes_wrong_midway_is_replaced_for_the_whole_build(monkeypatch):
-    real = quick.load_fastokens
+class ReversesOneText(transformers.TokenizersBackend):
+    """Agrees with its `tokenizer.json`, and so with a fast backend, on every text but TEXT."""
 
-    def faulty(definition):
-        encode = real(definition)
-        return lambda texts: Ragged((ids := encode(texts)).values + ("harbour" in texts[0]), ids.offsets)
+    def _convert_encoding(self, *args, **kwargs):
+        columns, encodings = super()._convert_encoding(*args, **kwargs)
+        if self.backend_tokenizer.decode(columns["input_ids"][0]) == TEXT:
+            columns["input_ids"][0].reverse()
+        return columns, encodings
 
-    monkeypatch.setattr(quick, "load_fastokens", faulty)
-    tok = tiny_tokenizer()
+
+def test_a_library_that_goes_wrong_midway_is_replaced_for_the_whole_build():
+    tok = ReversesOneText(tokenizer_object=tiny_tokenizer().backend_tokenizer, eos_token="</s>")
+    engine = large_engine(tok)
+    assert engine.is_fast
+    with pytest.raises(EngineMismatch):
+        engine.encode([TEXT])
     data = TextDataModule([{"text": TEXT}] * 3000, tok, join=False, add_eos=False)
     assert {tuple(example["input_ids"]) for example in examples(data)} == {tuple(tok.encode(TEXT))}
 
