@@ -27,7 +27,7 @@ def stamp(path: Path) -> list[int]:
 
 
 def hash_file(path: Path) -> Any:
-    """The hasher after it has read the file, so that more can be added."""
+    """Return an XXH3 hasher that has read the file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128)
 
@@ -39,14 +39,26 @@ def file_digests(paths: Sequence[Path], memo: Path) -> list[str]:
     for path in paths:
         now = stamp(path)
         if (seen := known.get(str(path))) is None or seen[0] != now:
-            if (age := time.time_ns() - now[-1]) in range(_TICK_NS):
-                time.sleep((_TICK_NS - age) / 1e9)
+            _wait_for_tick(now[-1])
             seen = [now, hash_file(path).hexdigest()]
         current[str(path)] = seen
     if current != known:
         with contextlib.suppress(OSError):  # a read-only cache still serves; it only hashes again
             write_record(memo, current)
     return [current[str(path)][1] for path in paths]
+
+
+def remember_digests(paths: Sequence[Path], digests: Sequence[str], memo: Path) -> None:
+    """Note the hashes of files that have just been written, so that `file_digests` need not read them."""
+    stamps = list(map(stamp, paths))
+    _wait_for_tick(max((own[-1] for own in stamps), default=0))
+    write_record(memo, {str(path): seen for path, *seen in zip(paths, stamps, digests, strict=True)})
+
+
+def _wait_for_tick(changed_ns: int) -> None:
+    age = time.time_ns() - changed_ns
+    if 0 <= age < _TICK_NS:
+        time.sleep((_TICK_NS - age) / 1e9)
 
 
 def write_record(path: Path, record: Any) -> None:

@@ -1,149 +1,263 @@
-"""Examples held column by column: what an Encoder makes, the Store keeps and a Collator receives."""
+"""Examples held column by column: what an Encoder makes, the store keeps and a collator receives."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from litfeed.columns import Column, as_python, column_values, flat_values, kind_of_value, make_column
 from litfeed.errors import DataError
-from litfeed.ragged import Array, Ragged, join, offsets_of, slices
+from litfeed.kinds import IGNORE, LABELS, FixedArray, Kind, Object, PerToken, Scalar, Tokens, VariableArray
+from litfeed.ragged import Array, Ragged, offsets_of
 
-Column = Ragged | Array
 Example = Mapping[str, Any]
 
-IGNORE = -100
-
-# Columns with a leading underscore are bookkeeping and never reach a batch.
+# Columns with a leading underscore are bookkeeping, and never reach a batch.
 ROW = "_row"
 """The row that an example came from."""
+SOURCE_ROW = "_source_row"
+"""The row's number in its source, where only a sample of the source's rows was stored."""
 TRAINED = "_trained"
 """Per token, whether it is trained. With the ids it gives `labels`, in an eighth of the space."""
 TARGETS = "_targets"
-"""How many labels an example has after the shift by one."""
+"""How many tokens of the example the loss is computed on."""
 CUTS = "_cuts"
 """The lengths, ascending, to which an example may be cut and still end on a whole turn."""
 CONTINUES = "_continues"
 """Whether an example carries on the document of the one before it."""
-LABEL_WEIGHTS = "_label_weights"
-"""How far each of an example's classes applies. Empty unless its labels are soft."""
+
+STANDARD_KINDS: dict[str, Kind] = {
+    "input_ids": Tokens(),
+    "labels": LABELS,
+    "attention_mask": PerToken(),
+    "token_type_ids": PerToken(),
+    TRAINED: PerToken(),
+}
+"""The kinds of the columns that `transformers` models take, unless an Encoder declares others."""
+
+_SCALAR, _FIXED_ARRAY, _VARIABLE_ARRAY = Scalar(), FixedArray(), VariableArray()
 
 
 class Examples:
-    """Each column holds a sequence (`Ragged`) or a number per example.
+    """Several examples, as one flat array a column, so that no Python object is made per token.
 
-    Per-token columns share one `offsets` array with the ids they belong to, and that is how they are recognised.
+    Args:
+        columns: Each column by name.
+        kinds: The kind of each column that is not plain numbers or one of `STANDARD_KINDS`.
     """
 
-    __slots__ = ("columns",)
+    __slots__ = ("columns", "kinds")
 
-    def __init__(self, columns: dict[str, Column]) -> None:
+    def __init__(self, columns: dict[str, Column], kinds: Mapping[str, Kind] | None = None) -> None:
         self.columns = columns
+        self.kinds = kinds or {}
 
     @classmethod
-    def from_dicts(cls, examples: Sequence[Example]) -> Examples:
-        names = examples[0].keys() if examples else ()
+    def from_dicts(cls, examples: Sequence[Example], declared: Mapping[str, Kind] | None = None) -> Examples:
+        """Return dicts of Python values as columns. Kinds that are not `declared` are inferred."""
+        if not examples:
+            return cls({})
+        first, kinds = examples[0], dict(declared or {})
+        if missing := [name for name in kinds if name not in first]:
+            raise DataError(f'the example has no "{missing[0]}", which the Encoder lists in outputs.')
         for example in examples:
-            if example.keys() != names:
+            if example.keys() != first.keys():
                 raise DataError(
-                    f"One example has the columns {list(names)} and another {list(example)}. "
+                    f"the example has the columns {public_names(example)}, and an earlier one {public_names(first)}. "
                     "Give every example the same columns."
                 )
-        return cls({name: _column(name, [example[name] for example in examples]) for name in names}).aligned()
+        columns = {}
+        for name in first:
+            values = [example[name] for example in examples]
+            if name in kinds:
+                columns[name] = make_column(name, values, kinds[name])
+                continue
+            kind = kind_of_value(values[0])
+            columns[name] = make_column(name, list(map(as_python, values)), kind)
+            if not isinstance(kind, Scalar | VariableArray):
+                kinds[name] = kind
+        made = cls(columns, kinds).with_inferred_kinds()
+        made.check_lengths()
+        return made
 
     @classmethod
     def concatenate(cls, pieces: Sequence[Examples]) -> Examples:
-        """The pieces end to end, with the columns that all of them have."""
-        columns: dict[str, Column] = {}
-        for name, first in pieces[0].columns.items():
+        """Return the pieces end to end, with the columns that all of them have."""
+        if len(pieces) <= 1:
+            return pieces[0] if pieces else cls({})
+        columns, kinds = {}, {}
+        for name in pieces[0].columns:
             if all(name in piece.columns for piece in pieces):
-                concatenate: Any = Ragged.concatenate if isinstance(first, Ragged) else np.concatenate
-                columns[name] = concatenate([piece.columns[name] for piece in pieces])
-        joined = cls(columns)
-        for name in set(columns).intersection(*(piece.per_token() for piece in pieces)):
-            columns[name] = joined.ids.with_values(joined.ragged(name).values)
-        return joined
+                kinds[name], parts = common_form(name, pieces)
+                join: Any = Ragged.concatenate if isinstance(parts[0], Ragged) else np.concatenate
+                columns[name] = join(parts)
+        return cls(columns, kinds)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        """The examples as dicts of lists and numbers."""
-        for index in range(len(self)):
-            yield {name: column[index].tolist() for name, column in self.columns.items()}
+        """The examples as dicts of Python values."""
+        for values in zip(*map(self.values, self.columns), strict=True):
+            yield dict(zip(self.columns, values, strict=True))
+
+    def kind(self, name: str) -> Kind:
+        if (declared := self.kinds.get(name)) is not None:
+            return declared
+        column = self.columns[name]
+        if isinstance(column, Ragged):
+            return STANDARD_KINDS.get(name, _VARIABLE_ARRAY)
+        return _SCALAR if column.ndim == 1 else _FIXED_ARRAY
+
+    def values(self, name: str) -> list[Any]:
+        """Return a column as one Python value an example."""
+        return column_values(self.columns[name], self.kind(name))
 
     def ragged(self, name: str) -> Ragged:
         column = self.columns[name]
-        assert isinstance(column, Ragged), f"{name} holds one number an example"
+        assert isinstance(column, Ragged), f"{name} has the same shape in every example"
         return column
 
     def numbers(self, name: str) -> Array:
         column = self.columns[name]
-        assert not isinstance(column, Ragged), f"{name} holds a sequence an example"
+        assert not isinstance(column, Ragged), f"{name} differs in length between examples"
         return column
 
     @property
     def ids(self) -> Ragged:
         return self.ragged("input_ids")
 
-    def per_token(self) -> list[str]:
-        """The columns that run along `input_ids`, itself included."""
-        offsets = getattr(self.columns.get("input_ids"), "offsets", None)
-        return [name for name, c in self.columns.items() if isinstance(c, Ragged) and c.offsets is offsets]
+    def streams(self) -> dict[str, Tokens]:
+        """Return the columns of token ids, with their kinds."""
+        kinds = ((name, self.kind(name)) for name in self.columns)
+        return {name: kind for name, kind in kinds if isinstance(kind, Tokens)}
 
-    def aligned(self) -> Examples:
-        """With every column that has the lengths of `input_ids` marked as per-token."""
-        if isinstance(ids := self.columns.get("input_ids"), Ragged):
-            for name, column in self.columns.items():
-                if isinstance(column, Ragged) and np.array_equal(column.offsets, ids.offsets):
-                    self.columns[name] = ids.with_values(column.values)
+    def stream_of(self, name: str) -> str | None:
+        """Return the stream that a column is, or runs along; None if it has nothing to do with tokens."""
+        kind = self.kind(name)
+        if isinstance(kind, PerToken):
+            return kind.of
+        return name if isinstance(kind, Tokens) else None
+
+    def per_token(self, stream: str = "input_ids") -> list[str]:
+        """Return the names of the columns that run along a stream, the stream itself included."""
+        return [name for name in self.columns if self.stream_of(name) == stream]
+
+    def with_columns(self, columns: Mapping[str, Column], kinds: Mapping[str, Kind] | None = None) -> Examples:
+        """Return a copy with these columns added or replaced."""
+        return Examples({**self.columns, **columns}, {**self.kinds, **kinds} if kinds else self.kinds)
+
+    def without(self, names: Collection[str]) -> Examples:
+        return Examples({name: column for name, column in self.columns.items() if name not in names}, self.kinds)
+
+    def take(self, indices: Array, lengths: Mapping[str, Array] | None = None) -> Examples:
+        """Return these examples. `lengths` gives, by stream, how many tokens of each to keep."""
+        columns: dict[str, Column] = {}
+        found: dict[str, tuple[Any, Array]] = {}  # a stream is located once, for all the columns along it
+        for name, column in self.columns.items():
+            stream = self.stream_of(name)
+            if stream is None or not isinstance(column, Ragged):
+                columns[name] = column.take(indices) if isinstance(column, Ragged) else column[indices]
+                continue
+            if stream not in found:
+                starts = column.offsets[indices]
+                stops = starts + lengths[stream] if lengths else column.offsets[indices + 1]
+                found[stream] = column.locate(starts, stops), offsets_of(stops - starts)
+            location, offsets = found[stream]
+            columns[name] = Ragged(column.gather(location), offsets)
+        return Examples(columns, self.kinds)
+
+    def without_rows(self, rows: Array) -> Examples:
+        """Return the examples that came from other rows than these."""
+        return self.take(np.flatnonzero(~np.isin(self.numbers(ROW), rows))) if len(rows) else self
+
+    def cut(self, start: Array | int = 0, stop: Array | int | None = None, stream: str = "input_ids") -> Examples:
+        """Return a copy with `[start:stop]` of a stream, and of every column that runs along it."""
+        return self.with_columns({name: self.ragged(name).cut(start, stop) for name in self.per_token(stream)})
+
+    def with_labels(self) -> Examples:
+        """Turn `TRAINED` into `labels`, in place."""
+        if TRAINED in self.columns:
+            trained = self.ragged(TRAINED)
+            del self.columns[TRAINED]
+            self.columns["labels"] = trained.with_values(np.where(trained.values, self.ids.values, np.int64(IGNORE)))
         return self
 
-    def take(self, indices: Array, lengths: Array | None = None) -> Examples:
-        """These examples, their per-token columns cut to `lengths` if given."""
-        per_token = self.per_token()
-        tokens = None
-        if per_token:
-            starts = self.ids.offsets[indices]
-            stops = self.ids.offsets[indices + 1] if lengths is None else starts + lengths
-            tokens = slices(starts, stops), offsets_of(stops - starts)
-        return Examples(
-            {
-                name: Ragged(join(self.ragged(name).values, tokens[0]), tokens[1])
-                if tokens and name in per_token
-                else column.take(indices)
-                for name, column in self.columns.items()
-            }
-        )
-
-    def cut(self, start: Array | int = 0, stop: Array | int | None = None) -> Examples:
-        """With `[start:stop]` of every per-token column."""
-        cut = {name: self.ragged(name).cut(start, stop) for name in self.per_token()}
-        return Examples(self.columns | {name: cut["input_ids"].with_values(c.values) for name, c in cut.items()})
-
-    def trained(self) -> Ragged | None:
-        """Per token, whether it has a label; None where labels do not run along the tokens."""
-        if TRAINED in self.columns:
-            return self.ragged(TRAINED)
-        if "labels" in self.per_token():
-            return self.ids.with_values(self.ragged("labels").values != IGNORE)
-        return None
+    def has_token_labels(self) -> bool:
+        """Whether `labels` holds a label for each token of `input_ids`."""
+        return "labels" in self.columns and self.stream_of("labels") == "input_ids"
 
     def count_targets(self) -> Array:
-        """Per example, the labels that a causal model is scored on: all but that of the first token."""
-        if (trained := self.trained()) is None:
+        """Return each example's labels after the shift by one; without `input_ids`, the tokens of all its streams."""
+        if "input_ids" not in self.columns:
+            return np.sum([self.ragged(name).lengths for name in self.streams()], axis=0)
+        if TRAINED in self.columns:
+            trained = self.ragged(TRAINED)
+        elif self.has_token_labels() and self.ragged("labels").values.ndim == 1:
+            trained = self.ids.with_values(self.ragged("labels").values != IGNORE)
+        else:
             return np.maximum(self.ids.lengths - 1, 0)
         return trained.reduce(np.add) - trained.opens_with(True)
 
+    def with_inferred_kinds(self) -> Examples:
+        """Return a copy with a kind for each list of numbers that has none declared.
 
-def _column(name: str, values: list[Any]) -> Column:
-    try:
-        values = [value.tolist() if hasattr(value, "tolist") else value for value in values]
-        column = Ragged.from_lists(values) if isinstance(values[0], list | tuple) else np.array(values)
-        flat = column.values if isinstance(column, Ragged) else column
-        if flat.ndim == 1 and flat.dtype.kind in "biuf":
-            return column
-    except (TypeError, ValueError):
-        pass
-    raise DataError(f'Column "{name}" must hold a number in every example, or a flat list of numbers in every example.')
+        This is the only place that goes by a name's ending or by lengths that agree. It serves rows that come
+        tokenized and Encoders without `outputs`, and setup names what it decided.
+        """
+        ids, inferred = self.columns.get("input_ids"), dict[str, Kind]()
+        for name, column in self.columns.items():
+            if name in self.kinds or name.startswith("_") or not isinstance(column, Ragged):
+                continue
+            pad = IGNORE if name == "labels" else 0
+            if name.endswith("input_ids"):
+                inferred[name] = Tokens()
+            elif isinstance(ids, Ragged) and np.array_equal(column.offsets, ids.offsets):
+                inferred[name] = PerToken(pad=pad)
+            else:
+                inferred[name] = VariableArray(pad=pad)
+        return self.with_columns({}, inferred)
+
+    def check_lengths(self) -> None:
+        """Raise a `DataError` unless every per-token column has as many values as its stream has tokens."""
+        for name in self.columns:
+            kind = self.kind(name)
+            if not isinstance(kind, PerToken):
+                continue
+            lengths, expected = self.ragged(name).lengths, self.ragged(kind.of).lengths
+            if len(wrong := np.flatnonzero(lengths != expected)):
+                raise DataError(
+                    f'the column "{name}" has {lengths[wrong[0]]} values, but "{kind.of}" has {expected[wrong[0]]} '
+                    "tokens. Give it one value a token."
+                )
+
+
+def public_names(names: Collection[str]) -> list[str]:
+    return [name for name in names if not name.startswith("_")]
+
+
+def common_form(name: str, pieces: Sequence[Examples]) -> tuple[Kind, list[Column]]:
+    """Return the one kind that a column has in all the pieces, and each piece's column in a form that can be joined."""
+    kind, columns = pieces[0].kind(name), [piece.columns[name] for piece in pieces]
+    others = [other for piece in pieces[1:] if (other := piece.kind(name)) != kind]
+    if others and all(isinstance(each, PerToken | VariableArray) for each in (kind, *others)):
+        # In some piece its lengths agreed with those of the tokens only by chance.
+        plain = next((each for each in (kind, *others) if isinstance(each, VariableArray)), None)
+        if plain is not None:
+            kind, others = plain, []
+    shapes = {values.shape[1:] for values in map(flat_values, columns) if len(values)}
+    if not others and len(shapes) <= 1:
+        return kind, [_with_shape(column, *shapes) for column in columns] if any(shapes) else columns
+    if kind.kept:
+        return Object(kept=True), [make_column(name, piece.values(name), Object()) for piece in pieces]
+    found = f"the kinds {kind} and {others[0]}" if others else f"the shapes {' and '.join(map(str, sorted(shapes)))}"
+    raise DataError(f'the column "{name}" has {found}. Give every example the same columns and types.')
+
+
+def _with_shape(column: Column, shape: tuple[int, ...]) -> Column:
+    """A column of empty lists does not know the shape of the items that it lacks."""
+    if isinstance(column, Ragged) and not len(column.values):
+        return column.with_values(column.values.reshape(0, *shape))
+    return column

@@ -75,7 +75,7 @@ def open_image(source: Any) -> Any:
         raise DataError(f"the image {name} cannot be read: {cause}.") from error
 
 
-def fault_since(path: str, digest: str, stamped: list[int]) -> str | None:
+def describe_change(path: str, digest: str, stamped: list[int]) -> str | None:
     """Return what has happened to a file since it was read, or None if its bytes are still the same."""
     try:
         same = stamp(Path(path)) == stamped or xxh3_64_hexdigest(Path(path).read_bytes()) == digest

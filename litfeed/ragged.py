@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -16,23 +17,20 @@ _SHORT = 32
 
 
 def offsets_of(lengths: ArrayLike) -> Array:
+    """Return where each of these sequences starts when they are laid end to end, and where the last one stops."""
     lengths = np.asarray(lengths)
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, out=offsets[1:], dtype=np.int64)
     return offsets
 
 
-def slices(starts: Array, stops: Array) -> list[slice]:
-    return list(map(slice, starts.tolist(), stops.tolist()))
-
-
-def join(values: Array, pieces: list[slice]) -> Array:
-    """The slices of `values`, end to end. One copy a slice is far quicker than one index a token."""
-    return np.frombuffer(bytearray().join(map(values.data.__getitem__, pieces)), values.dtype)
-
-
 class Ragged:
-    """Sequence `i` is `values[offsets[i]:offsets[i + 1]]`."""
+    """Sequences of different lengths. Sequence `i` is `values[offsets[i]:offsets[i + 1]]`.
+
+    Args:
+        values: The items of all sequences, end to end. An item is a number or an array.
+        offsets: Where each sequence starts, from 0, and where the last one stops.
+    """
 
     __slots__ = ("offsets", "values")
 
@@ -51,7 +49,9 @@ class Ragged:
     @classmethod
     def concatenate(cls, pieces: Sequence[Ragged]) -> Ragged:
         lengths = np.concatenate([piece.lengths for piece in pieces])
-        return cls(np.concatenate([piece.values for piece in pieces]), offsets_of(lengths))
+        # A piece with no values has no say in the dtype.
+        values = [piece.values for piece in pieces if len(piece.values)] or [pieces[0].values]
+        return cls(np.concatenate(values), offsets_of(lengths))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -82,9 +82,26 @@ class Ragged:
         offsets = offsets_of(lengths := stops - starts)
         if offsets[-1] < _SHORT * len(lengths):
             return Ragged(self.values[np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)], offsets)
-        return Ragged(join(self.values, slices(starts, stops)), offsets)
+        return Ragged(self.gather(self.locate(starts, stops)), offsets)
+
+    def locate(self, starts: Array, stops: Array) -> Any:
+        """Return where these stretches of `values` lie, for `gather` of this column or of one with the same offsets."""
+        return list(map(slice, starts.tolist(), stops.tolist()))
+
+    def gather(self, location: Any) -> Array:
+        """Return a copy of the located stretches, end to end. One copy a slice is far quicker than an index a token."""
+        return _joined(map(self.values.data.__getitem__, location), self.values)
+
+    def values_at(self, positions: Array) -> Array:
+        """Return `values[positions]`, for positions that ascend."""
+        return self.values[positions]
+
+    def shard_of(self, positions: Array) -> Array:
+        """Return which buffer holds each position. A stretch that is located must lie within one."""
+        return np.zeros(len(positions), np.int64)
 
     def replace(self, indices: Array, others: Ragged) -> Ragged:
+        """Return a copy with `others` in place of the sequences at `indices`."""
         order = np.arange(len(self))
         order[indices] = len(self) + np.arange(len(others))
         return Ragged.concatenate([self, others]).take(order)
@@ -94,6 +111,7 @@ class Ragged:
         return Ragged.concatenate([self, other]).take(np.arange(2 * len(self)).reshape(2, -1).T.ravel())
 
     def prepend(self, value: int, where: Array) -> Ragged:
+        """Return a copy with `value` before each sequence for which `where` is true."""
         return self._insert(self.offsets[:-1], value, where)
 
     def append(self, value: int, where: Array) -> Ragged:
@@ -132,3 +150,58 @@ class Ragged:
         result = np.zeros(len(self), dtype)
         result[filled] = operation.reduceat(self.values, self.offsets[:-1][filled], dtype=dtype)
         return result
+
+
+class ShardedRagged(Ragged):
+    """A `Ragged` whose values stay in the memory-mapped shards that hold them, so that a batch copies only its own.
+
+    Args:
+        shards: The column of each shard, all with the same dtype and shape of item.
+        offsets: Those of the whole column, if another column has already worked them out.
+    """
+
+    def __init__(self, shards: Sequence[Ragged], offsets: Array | None = None) -> None:
+        self._arrays = [shard.values for shard in shards]
+        self._buffers = [values.data for values in self._arrays]
+        self._starts = offsets_of([len(values) for values in self._arrays])
+        self._inner_starts = self._starts[1:-1]
+        if offsets is None:
+            ends = [shard.offsets[1:] + start for shard, start in zip(shards, self._starts.tolist(), strict=False)]
+            offsets = np.concatenate([[0], *ends])
+        self.offsets = offsets
+
+    @cached_property
+    def values(self) -> Array:  # type: ignore[override]
+        """All the values, copied into memory. Only small columns, such as classes, should be asked for them."""
+        return np.concatenate(self._arrays)
+
+    def __getitem__(self, index: int) -> Array:
+        return self.gather(self.locate(self.offsets[index : index + 1], self.offsets[index + 1 : index + 2]))
+
+    def shard_of(self, positions: Array) -> Array:
+        return self._inner_starts.searchsorted(positions, "right")
+
+    def locate(self, starts: Array, stops: Array) -> Any:
+        shards = self._inner_starts.searchsorted(starts, "right")
+        shifts = self._starts[shards]
+        return shards.tolist(), (starts - shifts).tolist(), (stops - shifts).tolist()
+
+    def gather(self, location: Any) -> Array:
+        buffers = self._buffers
+        pieces = [buffers[shard][start:stop] for shard, start, stop in zip(*location, strict=True)]
+        return _joined(pieces, self._arrays[0])
+
+    def values_at(self, positions: Array) -> Array:
+        groups = np.split(positions, positions.searchsorted(self._inner_starts))
+        shards = zip(self._arrays, self._starts.tolist(), groups, strict=False)
+        return np.concatenate([values[group - start] for values, start, group in shards])
+
+    def _between(self, starts: Array, stops: Array) -> Ragged:
+        if self._starts[-1] < _SHORT * len(self):  # small enough to keep in memory
+            return super()._between(starts, stops)
+        return Ragged(self.gather(self.locate(starts, stops)), offsets_of(stops - starts))
+
+
+def _joined(pieces: Iterable[memoryview], like: Array) -> Array:
+    values = np.frombuffer(bytearray().join(pieces), like.dtype)
+    return values if like.ndim == 1 else values.reshape(-1, *like.shape[1:])

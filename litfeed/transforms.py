@@ -4,13 +4,21 @@ import functools
 import re
 from typing import TYPE_CHECKING, Literal
 
-from litfeed.chat.marks import HAS_SPANS, RESPONSE, PartsByMessage, TextPart, check_name, take_parts, with_parts_aside
 from litfeed.chat.messages import Message
 from litfeed.chat.reader import ChatReader
+from litfeed.chat.span_text import (
+    HAS_SPANS,
+    RESPONSE,
+    PartsByMessage,
+    TextPart,
+    check_span_name,
+    pop_span_parts,
+    stash_span_parts,
+)
 from litfeed.chat.turns import INLINE_REASONING
 from litfeed.errors import DataError, check_choice, excerpt
 from litfeed.layouts.messages import CHAT_COLUMNS
-from litfeed.layouts.values import folded
+from litfeed.layouts.values import normalize_name
 from litfeed.preparation.transform import Transform, apply_transform, resolve, with_tokenizer
 from litfeed.sources import Row
 
@@ -39,14 +47,14 @@ class _SpanTransform:
         self.column = column
 
     def __call__(self, row: Row) -> Row:
-        column = self.column or next((name for name in row if folded(name) in CHAT_COLUMNS), None)
+        column = self.column or next((name for name in row if normalize_name(name) in CHAT_COLUMNS), None)
         if column not in row:
             raise DataError(
                 f"{type(self).__name__} finds no chat in the columns {excerpt(list(row), 200)}. A transform runs "
                 'before `columns`, so give it column="<column>", or make the messages earlier in a Chain.'
             )
-        messages = ChatReader().read_messages(with_parts_aside(row[column]))
-        parts = take_parts(messages)
+        messages = ChatReader().read_messages(stash_span_parts(row[column]))
+        parts = pop_span_parts(messages)
         self.edit(messages, parts)
         for index, message_parts in parts.items():
             content = [{"type": "text", "text": text, "span": name} for text, name in message_parts]
@@ -90,7 +98,7 @@ class AddSpan(_SpanTransform):
         column: str | None = None,
     ) -> None:
         super().__init__(turns, column, prefix=prefix, suffix=suffix, pattern=pattern, replacement=replacement)
-        check_name(name)
+        check_span_name(name)
         if name == RESPONSE:
             raise DataError(f'"{RESPONSE}" names the answer, which ForceAnswer sets. Give this span another name.')
         if not pattern and (replacement is not None or not (prefix or suffix)):

@@ -1,3 +1,4 @@
+import logging
 import os
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
@@ -26,8 +27,16 @@ def gpt2():
 
 
 @pytest.fixture
-def log(monkeypatch):
+def log():
     """The lines that DataModules log."""
     lines = []
-    monkeypatch.setattr("litfeed.datamodules.base.datamodule.rank_zero_info", lines.append)
-    return lines
+
+    class Collector(logging.Handler):
+        def emit(self, record):
+            if record.getMessage().startswith("litfeed: "):
+                lines.append(record.getMessage())
+
+    logger, collector = logging.getLogger("lightning.pytorch"), Collector()
+    logger.addHandler(collector)
+    yield lines
+    logger.removeHandler(collector)

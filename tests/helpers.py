@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import random
 from pathlib import Path
 
@@ -98,6 +99,23 @@ def write_jsonl(path, rows):
 def examples(data, split="train"):
     """A split's examples in order, as dicts of lists."""
     return list(data.split(split).take(torch.arange(len(data.split(split))).numpy()))
+
+
+def shards(cache=None):
+    """The shard files in a cache, by default the test's own. Each build writes files of other names."""
+    return set(Path(cache or os.environ["LITFEED_CACHE"]).glob("entries-v2/*/*.shard"))
+
+
+def tally(row):
+    """A transform that notes each row it is given, from whichever process."""
+    with Path("tally").open("a") as file:
+        file.write(os.environ.get("RANK", "."))
+    return row
+
+
+def tallied():
+    """A character for each row that `tally` has been given: the rank that encoded it, or a full stop."""
+    return Path("tally").read_text() if Path("tally").exists() else ""
 
 
 def trained_text(example, tokenizer):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 
 
 class Throughput(Callback):

@@ -19,7 +19,7 @@ Only some rows need:
 
 - `parts`, `tools`: content that is a list of parts; tool definitions, calls and results.
 - `escaping`: control tokens that were typed into a message.
-- `marks`, `spans`: named spans.
+- `span_text`, `spans`: named spans.
 - `vision`, `alternatives`, `whole_chats`: images, preference data and calibration.
 """
 

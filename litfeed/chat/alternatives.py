@@ -11,7 +11,7 @@ from litfeed.chat.rows import (
     ANSWERED_ALREADY,
     QUESTION_FIELDS,
     as_context,
-    found_as,
+    column_name_of,
     read_answer,
     read_history,
     read_prompt,
@@ -24,7 +24,7 @@ from litfeed.preparation import MissingField
 from litfeed.preparation.leftovers import repeats
 from litfeed.sources import Row
 
-SAME = "chosen and rejected are the same"
+SAME_ANSWERS = "chosen and rejected are the same"
 
 _PROMPT_FIELDS = (*QUESTION_FIELDS, "messages")
 
@@ -38,7 +38,7 @@ def read_alternatives(reader: ChatReader, row: Row, answers: list[Any]) -> list[
         raise Drop("empty answer", "empty")
     prompt, sides = _prepend_prompt(reader, row, [read_answer(reader, row, answer) for answer in answers])
     if len(sides) == 2 and _through_last_answer(sides[0]) == _through_last_answer(sides[1]):
-        raise Drop(SAME, "same_answers")
+        raise Drop(SAME_ANSWERS, "same_answers")
     start = _answer_start(prompt, sides)
     if start == 0 or any(side[start]["role"] != "assistant" for side in sides):
         raise DataError(f"the answer would be message {start + 1}; expected a shared prompt, then the assistant.")
@@ -105,6 +105,6 @@ def _report_unread_prompts(reader: ChatReader, row: Row, sides: list[list[Messag
         if field == "context" and not repeats(value, sides):
             raise DataError(
                 "the row has a context that its messages do not hold, which would be left out. Write it into them "
-                f"with `transform`, or {leftovers.advice(found_as(row, field))}."
+                f"with `transform`, or {leftovers.advice(column_name_of(row, field))}."
             )
-        leftovers.unread(excerpt(found_as(row, field)), value, sides)
+        leftovers.unread(excerpt(column_name_of(row, field)), value, sides)

@@ -7,7 +7,7 @@ from typing import Any
 from litfeed.chat.messages import Chat
 from litfeed.preparation.encoder import pack
 from litfeed.tokenization import Engine
-from litfeed.tokenization.literals import PieceEncoder, pattern_for_any
+from litfeed.tokenization.control_tokens import PieceEncoder, pattern_for_any
 
 # An escape is this prefix, the token's number and "x". It has only letters and digits, which no Jinja filter escapes.
 _PREFIX = "Zq7f3aLit"

@@ -6,8 +6,8 @@ from typing import Any
 from litfeed.chat.messages import Message
 from litfeed.chat.tools import as_items, as_json, pop_first, with_folded_keys
 from litfeed.errors import DataError, excerpt
-from litfeed.layouts.messages import CALL_ID_KEYS, PART_KINDS, RESULT_KEYS
-from litfeed.layouts.values import folded
+from litfeed.layouts.messages import CALL_ID_KEYS, CONTENT_PART_KINDS, RESULT_KEYS
+from litfeed.layouts.values import normalize_name
 
 
 @dataclass
@@ -41,7 +41,7 @@ class ContentParts:
         keys = with_folded_keys(part)
         name = _part_type(keys)
         keys.pop("type", None)
-        match PART_KINDS.get(name):
+        match CONTENT_PART_KINDS.get(name):
             case "text" | "reasoning" as kind:
                 # Gemini gives reasoning as a text part with `"thought": true`.
                 is_reasoning = kind == "reasoning" or keys.pop("thought", None) is True
@@ -122,10 +122,10 @@ class ContentParts:
 def _part_type(keys: dict[str, Any]) -> str:
     """Return a part's type. Gemini's and Bedrock's parts have no `type`; the key that holds their value names it."""
     if "type" in keys:
-        return folded(keys["type"])
+        return normalize_name(keys["type"])
     if "value" in keys or "content" in keys:
         return "text"
-    return next((key for key in keys if key in PART_KINDS), next(iter(keys), "text"))
+    return next((key for key in keys if key in CONTENT_PART_KINDS), next(iter(keys), "text"))
 
 
 def _is_part(value: Any, bare: bool) -> bool:

@@ -9,7 +9,7 @@ from functools import cached_property
 from litfeed.chat.messages import NO_CONTENT, Message, Tools
 from litfeed.chat.template import MessageFormat, OmitContent, Template
 from litfeed.errors import DataError
-from litfeed.tokenization.literals import pattern_for_any
+from litfeed.tokenization.control_tokens import pattern_for_any
 
 # The texts of the made-up chats. No template holds them, so they can be searched for in a render.
 SYSTEM, QUESTION, ANSWER, FOLLOW_UP, THOUGHT = "Zq0system", "Zq1question", "Zq2answer", "Zq3followup", "Zq4thought"

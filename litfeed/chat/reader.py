@@ -10,9 +10,9 @@ from litfeed.chat.parts import ContentParts
 from litfeed.chat.tools import RESULT_TAG, as_items, pop_first, read_call, read_tools, unwrap_results
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts import messages as names
-from litfeed.layouts.columns import is_own_key
+from litfeed.layouts.columns import is_internal_key
 from litfeed.layouts.missing import is_empty, is_missing, is_null
-from litfeed.layouts.values import as_number, folded, parse_structure
+from litfeed.layouts.values import as_number, normalize_name, parse_structure
 from litfeed.preparation.leftovers import Leftovers, repeats
 
 _PLAIN_ROLES = {name: role for name, role in names.ROLES.items() if role != "tool" and name not in names.CALL_ROLES}
@@ -89,13 +89,13 @@ class ChatReader:
         given_role = pop_first(keys, names.ROLE_KEYS)
         if given_role is None and "parts" in keys:  # Gemini's role is optional
             given_role = "user"
-        if (role := names.ROLES.get(folded(given_role))) is None:
+        if (role := names.ROLES.get(normalize_name(given_role))) is None:
             found = f"role {excerpt(given_role)}" if given_role is not None else "no role"
             raise DataError(f"has {found}; expected system, user, assistant or tool.")
 
         parts = ContentParts(self.media)
         parts.unread, unread_in_calls = keys.pop(_UNREAD, ({}, {}))
-        content = self._pop_content(keys, folded(given_role), parts, has_content)
+        content = self._pop_content(keys, normalize_name(given_role), parts, has_content)
         message = {"role": role, "content": content, **keys}
         if role == "tool" and "call_id" in keys:
             message["tool_call_id"] = message.pop("call_id")
@@ -174,7 +174,7 @@ class ChatReader:
         for key, value in list(message.items())[2:]:  # after role and content
             if key in names.TRAIN_FLAGS:
                 self._apply_flag(message, key, value, self.leftovers)
-            elif not (key == "tool_call_id" or is_own_key(key) or _template_reads_key(self.template, key)):
+            elif not (key == "tool_call_id" or is_internal_key(key) or _template_reads_key(self.template, key)):
                 unread[key] = value
         if unread := {key: value for key, value in unread.items() if key not in self.leftovers.ignored}:
             self.leftovers.message_keys(unread, message["content"])
@@ -211,7 +211,7 @@ class ChatReader:
         follows_call = last["role"] == "assistant" and ("tool_calls" in last or "<tool_call>" in last["content"])
         is_result = message["role"] == "tool" or (message["role"] == "user" and follows_call)
         # A template that writes the tags itself would double those in the data.
-        if is_result and RESULT_TAG in self.template and not any(map(is_own_key, message)):
+        if is_result and RESULT_TAG in self.template and not any(map(is_internal_key, message)):
             messages += unwrap_results(message) or [message]
         else:
             messages.append(message)
@@ -235,7 +235,11 @@ def _as_list(given: Any) -> list[Any]:
     given = parse_structure(given, "the chat")
     if isinstance(given, list | tuple):
         return list(given)
-    roles = [value for key, value in given.items() if folded(key) in names.ROLE_KEYS] if isinstance(given, dict) else []
+    roles = (
+        [value for key, value in given.items() if normalize_name(key) in names.ROLE_KEYS]
+        if isinstance(given, dict)
+        else []
+    )
     if not roles or not isinstance(roles[0], list):
         raise DataError(f"the chat is {excerpt(given)}; expected a list of messages.")
     # `datasets` has stored the list of messages as a list for each key.
@@ -248,10 +252,10 @@ def _unpack_item(item: Any) -> list[dict[str, Any]]:
     """Return the messages in one item of a chat, with normalized keys. A question-answer pair holds several."""
     if not isinstance(item, dict):
         raise DataError(f'is {excerpt(item)}; expected an object with "role" and "content".')
-    keys = {folded(key): value for key, value in item.items()}
+    keys = {normalize_name(key): value for key, value in item.items()}
     for wrapper in names.WRAPPER_KEYS:
         if isinstance(keys.get(wrapper), dict) and "type" in keys:
-            inner = {folded(key): value for key, value in keys.pop(wrapper).items()}
+            inner = {normalize_name(key): value for key, value in keys.pop(wrapper).items()}
             keys |= {key: value for key, value in inner.items() if key == "type" or is_empty(keys.get(key))}
     if "role" not in keys and str(keys.get("type")) == "reasoning":  # OpenAI's Responses
         thoughts = [part for key in ("summary", "content") for part in as_items(keys.pop(key, None) or [], "reasoning")]
@@ -274,7 +278,11 @@ def _join_calls(calls: list[Any], more: list[Any]) -> list[Any]:
 
 def _has_result_parts(content: Any) -> bool:
     parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
-    return any(names.PART_KINDS.get(folded(name)) == "result" for part in parts for name in (part.get("type"), *part))
+    return any(
+        names.CONTENT_PART_KINDS.get(normalize_name(name)) == "result"
+        for part in parts
+        for name in (part.get("type"), *part)
+    )
 
 
 def _merge_calls(turn: Message, calls: Message) -> Message:

@@ -9,7 +9,14 @@ from litfeed.errors import DataError, excerpt
 from litfeed.layouts.columns import CHAT
 from litfeed.layouts.messages import CHAT_COLUMNS
 from litfeed.layouts.missing import is_empty, is_missing
-from litfeed.layouts.values import as_text, folded, is_chat, is_list_of_texts, parse_structure, spelt_structure
+from litfeed.layouts.values import (
+    as_text,
+    is_chat,
+    is_list_of_texts,
+    normalize_name,
+    parse_if_structure,
+    parse_structure,
+)
 from litfeed.preparation import MissingField
 from litfeed.preparation.leftovers import repeats
 from litfeed.sources import Row
@@ -26,7 +33,7 @@ _FIELD_BY_ALIAS = {name: field for field in ("system", "tools") for name in (fie
 def read_row(reader: ChatReader, row: Row, needs_answer: bool = True) -> Chat:
     """Return the row's chat. Answers inside a prompt are context; the completion and those in `history` are trained."""
     if type(row.get("messages")) is not list or "completion" in row:
-        row = without_envelopes(reader, row)
+        row = unwrap_requests(reader, row)
     if "messages" in row and "completion" not in row:
         return reader.read_chat(row["messages"], row.get("tools"), row.get("system"))
     if row.keys().isdisjoint(("messages", *QUESTION_FIELDS)):
@@ -42,7 +49,7 @@ def read_row(reader: ChatReader, row: Row, needs_answer: bool = True) -> Chat:
     return reader.make_chat(messages, row.get("tools"), row.get("system"))
 
 
-def found_as(row: Row, field: str) -> str:
+def column_name_of(row: Row, field: str) -> str:
     """Return the name of the row's column that holds a field, for use in messages."""
     return next((alias for alias in CHAT.fields[field] if alias in row), field)
 
@@ -72,7 +79,7 @@ def read_context(row: Row, read: Any) -> str:
     """Return the row's context as text, or "" if `read`, the texts or messages read so far, holds it already."""
     if is_empty(value := row.get("context")):
         return ""
-    parsed = spelt_structure(value)
+    parsed = parse_if_structure(value)
     if is_chat(parsed):
         raise DataError('the context holds messages. If they are earlier turns, name it "history" in `columns`.')
     context = as_text(parsed if is_list_of_texts(parsed) else value, "context", lists=True)
@@ -93,7 +100,7 @@ def read_prompt(reader: ChatReader, row: Row) -> list[Message]:
     """Return the messages that the row's answer follows, with any input or context added to the last one."""
     field = next((name for name in ("prompt", "messages", "input", "context") if not is_empty(row.get(name))), "prompt")
     if field == "prompt" and reader.leftovers and not is_empty(row.get("messages")):
-        reader.leftovers.unread(excerpt(found_as(row, "messages")), row["messages"], row["prompt"])
+        reader.leftovers.unread(excerpt(column_name_of(row, "messages")), row["messages"], row["prompt"])
     if field != "messages" and not is_chat(row.get(field)):
         return [{"role": "user", "content": with_input(*read_question(row))}]
     messages = _read_one_or_more(reader, row[field])
@@ -130,7 +137,7 @@ def accepted_answers(value: Any) -> list[str]:
     """Return the texts in an `answers` column: a text, a list of texts, `{"text": [...]}` or `[{"text": ...}]`."""
     if is_empty(value):
         return []
-    value = spelt_structure(value)
+    value = parse_if_structure(value)
     if isinstance(value, dict):
         value = value.get("text", value)
     items = value if isinstance(value, list | tuple) else [value]
@@ -153,7 +160,7 @@ def read_history(reader: ChatReader, row: Row, prompt: Any) -> list[Message]:
     return messages
 
 
-def without_envelopes(reader: ChatReader, row: Row) -> Row:
+def unwrap_requests(reader: ChatReader, row: Row) -> Row:
     """Unwrap each field that holds a whole request, such as `{"messages": [...], "tools": [...]}` or that as JSON text.
 
     The field keeps the messages. The tools and the system prompt become fields of the row.
@@ -163,17 +170,17 @@ def without_envelopes(reader: ChatReader, row: Row) -> Row:
             continue
         value = parse_structure(value, excerpt(field))
         row = row | {field: value}
-        if not isinstance(value, dict) or set(map(folded, value)).isdisjoint(CHAT_COLUMNS):
+        if not isinstance(value, dict) or set(map(normalize_name, value)).isdisjoint(CHAT_COLUMNS):
             continue
         for key, inner in value.items():
-            if folded(key) in CHAT_COLUMNS:
+            if normalize_name(key) in CHAT_COLUMNS:
                 row[field] = parse_structure(inner, "the chat")
-            elif (setting := _FIELD_BY_ALIAS.get(folded(key))) and not is_empty(inner):
+            elif (setting := _FIELD_BY_ALIAS.get(normalize_name(key))) and not is_empty(inner):
                 if not is_empty(row.get(setting)) and row[setting] != inner:
                     raise DataError(f'"{field}" has other {setting} than the rest of the row. Give the row one.')
                 row[setting] = inner
-            elif reader.leftovers and folded(key) not in reader.leftovers.ignored:
-                reader.leftovers.refuse_meaningful(f'"{field}" ', folded(key), inner)
+            elif reader.leftovers and normalize_name(key) not in reader.leftovers.ignored:
+                reader.leftovers.refuse_meaningful(f'"{field}" ', normalize_name(key), inner)
                 reader.leftovers.unread(excerpt(f"{field}.{key}"), inner)
     return row
 

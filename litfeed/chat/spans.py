@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from litfeed.chat.marks import RESPONSE, CharSpan, PartsByMessage, find_by_render, find_by_search
 from litfeed.chat.messages import Chat
 from litfeed.chat.segmenter import Segment, segment_text
+from litfeed.chat.span_text import RESPONSE, CharSpan, PartsByMessage, find_by_render, find_by_search
 from litfeed.chat.tokenizer import ChatTokenizer, report_trailing_messages
 from litfeed.errors import DataError, excerpt
 from litfeed.events import Drop, RowEvents
 from litfeed.examples import CUTS, ROW, TRAINED, Examples
+from litfeed.kinds import PerToken
 from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.tokenization import Engine
 from litfeed.tokenization.offsets import OffsetMapper, TokenOffsets
@@ -84,7 +85,8 @@ class SpanTokenizer:
         segments = [segments[number] for number in examples.numbers(ROW).tolist()]
         examples.columns[ROW] = np.array([each.row for each in segments])
         offsets = self._mapper.offsets(examples.ids)
-        examples.columns |= self._masks(examples.ids, offsets, segments, events)
+        masks = self._masks(examples.ids, offsets, segments, events)
+        examples = examples.with_columns(masks, dict.fromkeys(masks, PerToken()))
         first_tokens = examples.ids.offsets[:-1]  # as `offsets` counts them, before any example is cut
         if self.prompts_only:
             examples = _without_labels(examples)
@@ -231,4 +233,4 @@ def _decodes_differently(segments: list[_SpannedSegment], decoded: list[str]) ->
 
 
 def _without_labels(examples: Examples) -> Examples:
-    return Examples({n: c for n, c in examples.columns.items() if n not in (TRAINED, CUTS, _RESPONSE_MASK)})
+    return examples.without((TRAINED, CUTS, _RESPONSE_MASK))

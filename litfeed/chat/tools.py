@@ -10,7 +10,7 @@ from litfeed.chat.messages import Message
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts import messages as names
 from litfeed.layouts.missing import is_empty, is_missing, is_null
-from litfeed.layouts.values import folded, parse_structure
+from litfeed.layouts.values import normalize_name, parse_structure
 
 RESULT_TAG = "<tool_response>"
 
@@ -20,7 +20,7 @@ _WRAPPED_RESULT = re.compile(r"\s*+<tool_response>(.*?)</tool_response>\s*+", re
 
 def with_folded_keys(given: dict[Any, Any]) -> dict[str, Any]:
     """Return a copy with normalized keys and no nulls. Keys are popped as they are read, which leaves the unread."""
-    return {folded(key): value for key, value in given.items() if not is_null(value)}
+    return {normalize_name(key): value for key, value in given.items() if not is_null(value)}
 
 
 def pop_first(keys: dict[str, Any], choices: tuple[str, ...]) -> Any:
@@ -66,7 +66,7 @@ def holds_calls(value: Any) -> bool:
         items = as_items(value, "the answer")
     except DataError:
         return False
-    key_sets = [set(map(folded, item)) if isinstance(item, dict) else set() for item in items]
+    key_sets = [set(map(normalize_name, item)) if isinstance(item, dict) else set() for item in items]
     return bool(items) and all("name" in keys and not keys.isdisjoint(names.ARGUMENT_KEYS) for keys in key_sets)
 
 
@@ -109,7 +109,7 @@ def read_tools(given: Any) -> list[dict[str, Any]]:
 
 
 def _function_schema(tool: dict[str, Any]) -> dict[str, Any]:
-    function = {"parameters" if folded(key) in names.SCHEMA_KEYS else key: value for key, value in tool.items()}
+    function = {"parameters" if normalize_name(key) in names.SCHEMA_KEYS else key: value for key, value in tool.items()}
     function.pop("type", None)
     schema = function.get("parameters")
     if isinstance(schema, dict) and list(schema) == ["json"]:  # Bedrock

@@ -56,9 +56,9 @@ def _open(options: argparse.Namespace) -> Cache:
         config = data_parser("cache").parse_args(["--config", options.config])
         return Cache(config.get("data.init_args.cache_dir"))
     if options.dir and not Path(options.dir).expanduser().is_dir():
-        from litfeed.sources.local import close_matches
+        from litfeed.sources.local import suggest_similar_paths
 
-        raise DataError(f"{options.dir} is not a folder. {close_matches(options.dir)}".strip())
+        raise DataError(f"{options.dir} is not a folder. {suggest_similar_paths(options.dir)}".strip())
     return Cache(options.dir)
 
 

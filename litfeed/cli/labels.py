@@ -62,7 +62,7 @@ def pass_labels(data: ClassesDataModule, config: Namespace) -> bool:
         elif (list(map(class_name, given)) if isinstance(given, list) else given) != saved:
             raise DataError(f"{name} is {excerpt(given)}, but the checkpoint has {excerpt(saved)}. Leave it unset.")
     if from_checkpoint and not is_users_order:  # we chose the order, so numbers in the data are not positions in it
-        data.labels = replace(data.labels, explain_numbers=False)
+        data.labels = replace(data.labels, numbers_are_indices=False)
     if not data.knows_labels:
         return False
     for name, value in data.model_arguments().items():

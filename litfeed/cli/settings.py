@@ -16,7 +16,7 @@ from lightning.pytorch import Trainer
 
 from litfeed import collators, datamodules, models, samplers
 from litfeed.cli.arguments import suggestion
-from litfeed.sources.local import close_matches
+from litfeed.sources.local import suggest_similar_paths
 
 _CLASS_SETTINGS = ("data", "model", "data.sampler", "data.eval_sampler", "data.collator")
 _OUR_CLASSES = {
@@ -30,7 +30,7 @@ def find_wrong_setting(arguments: list[str]) -> str | None:
     for key, value in _read_settings(arguments):
         section = key.rpartition(".")[0]
         if key == "config" and not Path(value).exists():
-            return f"{value} does not exist. {close_matches(value)}".strip()
+            return f"{value} does not exist. {suggest_similar_paths(value)}".strip()
         if key in _CLASS_SETTINGS and isinstance(value, str) and value != "null":
             classes[key] = _OUR_CLASSES.get(value)
             with contextlib.suppress(ImportError, AttributeError, ValueError):

@@ -13,7 +13,7 @@ from litfeed.cli.labels import SaveLabels, has_classes, pass_labels, set_label_p
 from litfeed.cli.predictions import PredictionWriter
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError
-from litfeed.sources.local import close_matches
+from litfeed.sources.local import suggest_similar_paths
 
 
 class CLI(LightningCLI):
@@ -41,7 +41,7 @@ class CLI(LightningCLI):
         if path in ("last", "best") and self.subcommand != "fit":  # Lightning would warn and go on with the base model
             raise DataError(f'A new run has no "{path}" checkpoint. Give --ckpt_path the file that fit saved.')
         if path and path not in ("last", "best", "hpc") and ":" not in str(path) and not Path(path).exists():
-            raise DataError(f"The checkpoint {path} does not exist. {close_matches(str(path))}".strip())
+            raise DataError(f"The checkpoint {path} does not exist. {suggest_similar_paths(str(path))}".strip())
 
     def after_fit(self) -> None:
         if path := getattr(self.trainer.checkpoint_callback, "best_model_path", None):

@@ -1,6 +1,6 @@
 """From examples to the tensors of a batch."""
 
-from litfeed.collators.base import Collator, CollatorContext
+from litfeed.collators.base import CollateFunction, Collator, CollatorContext
 from litfeed.collators.isolation import check_isolation
 from litfeed.collators.masked_lm import MaskedLMCollator
 from litfeed.collators.packing import PackingCollator
@@ -9,6 +9,7 @@ from litfeed.collators.pipeline import PipelineCollator
 from litfeed.collators.truncating import TruncatingCollator
 
 __all__ = [
+    "CollateFunction",
     "Collator",
     "CollatorContext",
     "MaskedLMCollator",

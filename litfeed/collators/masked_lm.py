@@ -10,7 +10,8 @@ import torch
 from litfeed.collators.base import SEED, CollatorContext
 from litfeed.collators.padding import PaddingCollator
 from litfeed.errors import DataError, excerpt
-from litfeed.examples import IGNORE, Examples
+from litfeed.examples import Examples
+from litfeed.kinds import IGNORE, LABELS
 from litfeed.ragged import Array
 from litfeed.splitmix import splitmix64
 
@@ -55,11 +56,11 @@ class MaskedLMCollator(PaddingCollator):
         self.mask_share, self.random_share = mask_share, random_share
         self.mask_id: int | None = None
         if tokenizer is not None:
-            self._learn(tokenizer)
+            self._read_vocabulary(tokenizer)
 
     def bound(self, context: CollatorContext) -> Self:
         collator = super().bound(context)
-        collator._learn(context.tokenizer)
+        collator._read_vocabulary(context.tokenizer)
         return collator
 
     def collate(self, examples: Examples) -> dict[str, torch.Tensor]:
@@ -70,30 +71,30 @@ class MaskedLMCollator(PaddingCollator):
         seeds = examples.numbers(SEED) if SEED in columns else torch.randint(2**62, [len(ids)]).numpy()
         columns.pop(SEED, None)
         values, lengths, starts = ids.values.astype(np.int64), ids.lengths, ids.offsets[:-1]
-        targets = examples.ragged("labels").values if "labels" in examples.per_token() else values
+        targets = examples.ragged("labels").values if examples.has_token_labels() else values
         # Each token's draw is a hash of its example's seed and its position, so batch mates have no say.
         places = np.arange(len(values))
         own_draws = splitmix64((seeds.astype(np.int64) - starts).repeat(lengths) + places, 0)
         draws = own_draws
         if self.whole_words:
-            opens = self._opens[values]
-            opens[1:] |= self._closes[values[:-1]]
-            opens[starts] = True
-            draws = draws[np.maximum.accumulate(places * opens)]
+            starts_word = self._starts_word[values]
+            starts_word[1:] |= self._ends_word[values[:-1]]
+            starts_word[starts] = True
+            draws = draws[np.maximum.accumulate(places * starts_word)]
         draws = np.where(self._is_special[values] | (targets == IGNORE), _NEVER, draws)
         # Where no draw is low enough the lowest is taken, or else a short batch could have no loss.
-        bar = np.maximum(np.minimum.reduceat(draws, starts), np.uint64(int(self.probability * 2**53) * 2**11 - 1))
-        chosen = np.flatnonzero(draws <= np.minimum(bar, _NEVER - np.uint64(1)).repeat(lengths))
+        threshold = np.maximum(np.minimum.reduceat(draws, starts), np.uint64(int(self.probability * 2**53) * 2**11 - 1))
+        chosen = np.flatnonzero(draws <= np.minimum(threshold, _NEVER - np.uint64(1)).repeat(lengths))
         labels = np.full(len(values), IGNORE)
         labels[chosen] = targets[chosen]
-        fates = draws[chosen].astype(np.uint16) / 2**16  # the high bits have decided who is chosen
-        swapped = chosen[fates < self.mask_share + self.random_share]
+        treatments = draws[chosen].astype(np.uint16) / 2**16  # the low bits, since the high ones decided what is chosen
+        swapped = chosen[treatments < self.mask_share + self.random_share]
         values[swapped] = self._ordinary[(own_draws[swapped] >> np.uint64(16)) % np.uint64(len(self._ordinary))]
-        values[chosen[fates < self.mask_share]] = self.mask_id
+        values[chosen[treatments < self.mask_share]] = self.mask_id
         columns["input_ids"], columns["labels"] = ids.with_values(values), ids.with_values(labels)
-        return super().collate(Examples(columns))
+        return super().collate(Examples(columns, {**examples.kinds, "labels": LABELS}))
 
-    def _learn(self, tokenizer: Any) -> None:
+    def _read_vocabulary(self, tokenizer: Any) -> None:
         if tokenizer.mask_token_id is None:
             raise DataError("The tokenizer has no mask token. Use a masked LM's tokenizer, or set its `mask_token`.")
         self.mask_id = tokenizer.mask_token_id
@@ -103,25 +104,27 @@ class MaskedLMCollator(PaddingCollator):
         self._is_special[[*tokenizer.all_special_ids, *(n for n, token in added.items() if token.special)]] = True
         self._ordinary = np.flatnonzero(~self._is_special)
         if self.whole_words:
-            self._opens, self._closes = (e | self._is_special for e in _word_edges(tokenizer, len(self._is_special)))
+            self._starts_word, self._ends_word = (
+                e | self._is_special for e in _word_edges(tokenizer, len(self._is_special))
+            )
 
 
 @functools.lru_cache(maxsize=4)
 def _word_edges(tokenizer: Any, size: int) -> tuple[Array, Array]:
-    """Per id, whether a word always starts at the token, and whether one always ends with it.
+    """Return, per id, whether a word always starts at the token, and whether one always ends with it.
 
     How a token decodes after a letter tells, whether the vocabulary marks starts (`Ġ`, `▁`) or continuations (`##`).
     """
     tokens = [token or "" for token in tokenizer.convert_ids_to_tokens(range(size))]
     texts = [tokenizer.convert_tokens_to_string(["a", token])[1:] or " " for token in tokens]
-    opens = [not _is_in_word(text[0]) for text in texts]
-    closes = [
+    starts_word = [not _is_in_word(text[0]) for text in texts]
+    ends_word = [
         token.endswith("</w>") or not (text == " " or _is_in_word(text[-1]))
         for token, text in zip(tokens, texts, strict=True)
     ]
-    return np.array(opens), np.array(closes)
+    return np.array(starts_word), np.array(ends_word)
 
 
 def _is_in_word(character: str) -> bool:
-    """A letter, a mark, a digit, or some of the bytes of a character."""
+    """Whether it is a letter, a mark, a digit, or some of the bytes of a character."""
     return unicodedata.category(character)[0] in "LMN" or character == "\ufffd"

@@ -5,14 +5,17 @@ from typing import Any, Literal, Self
 import numpy as np
 import torch
 
-from litfeed.collators.base import Collator, CollatorContext, spread, tensor
+from litfeed.collators.base import Collator, CollatorContext, padded, tensor
 from litfeed.errors import DataError, check_choice, check_count
-from litfeed.examples import IGNORE, Examples
+from litfeed.examples import Examples
+from litfeed.kinds import IGNORE, LISTED_KINDS, PerToken, Tokens
 from litfeed.ragged import Array, Ragged
 
 
 class PaddingCollator(Collator):
-    """Pads each column, masking by position and never by token id, so an EOS that also pads is still trained.
+    """Puts each example in a row of its own, and pads each stream to the batch's longest.
+
+    Padding is masked by position and never by token id, so an EOS that also pads is still trained.
 
     Args:
         side: Where the padding goes.
@@ -48,24 +51,24 @@ class PaddingCollator(Collator):
         return collator
 
     def collate(self, examples: Examples) -> Any:
-        batch = {}
-        slots: dict[int, Array] = {}  # per-token columns share their offsets, and so their slots
-        for name, column in examples.columns.items():
-            if isinstance(column, Ragged) and name.endswith("input_ids"):
-                found = slots[id(column.offsets)] = self.slots(name, column)
-                batch[name] = spread(column, found, self.fill_value(name))
-                batch[name.removesuffix("input_ids") + "attention_mask"] = torch.from_numpy(found.astype(np.int64))
-        for name, column in examples.columns.items():
-            if not isinstance(column, Ragged):
-                batch[name] = tensor(column)
-            elif not name.endswith("input_ids"):
-                shared = slots.get(id(column.offsets))
-                found = self.slots(name, column) if shared is None else shared
-                batch[name] = spread(column, found, self.fill_value(name))
-        if self.side == "left" and "labels" in examples.per_token():
+        batch: dict[str, Any] = {}
+        slots: dict[str, Array] = {}
+        kinds = {name: examples.kind(name) for name in examples.columns}
+        for name, kind in kinds.items():
+            if isinstance(kind, Tokens):
+                stream = examples.ragged(name)
+                slots[name] = self.slots(stream)
+                batch[name] = padded(stream.values, slots[name], self.pad_value(kind))
+                if mask_name := kind.mask_name(name):
+                    batch[mask_name] = torch.from_numpy(slots[name].astype(np.int64))
+        for name, kind in kinds.items():
+            if isinstance(kind, PerToken):
+                batch[name] = padded(examples.ragged(name).values, slots[kind.of], kind.pad)
+            elif not isinstance(kind, Tokens):
+                batch[name] = collate_per_example(examples, name)
+        if self.side == "left" and examples.has_token_labels():
             # After padding, a row's first token would be predicted from a pad.
-            first = batch["attention_mask"].argmax(dim=1, keepdim=True)
-            batch["labels"].scatter_(1, first, IGNORE)
+            batch["labels"][np.arange(len(examples)), slots["input_ids"].argmax(axis=1)] = IGNORE
         if self.as_tuple and "input_ids" not in batch:
             raise DataError(f"as_tuple needs input_ids, but the batch has {', '.join(batch)}. Leave it out.")
         return (batch["input_ids"], batch["attention_mask"]) if self.as_tuple else batch
@@ -73,16 +76,14 @@ class PaddingCollator(Collator):
     def widths(self, batches: Ragged) -> Array:
         return np.array([self.width(longest) for longest in batches.reduce(np.maximum).tolist()], np.int64)
 
-    def slots(self, name: str, column: Ragged) -> Array:
-        """Where in the padded column its values go. A column that is not made of tokens is only made rectangular."""
-        longest = int((lengths := column.lengths).max())
-        if not name.endswith(("input_ids", "labels")) or column.values.dtype.kind == "f":
-            return np.arange(longest) < lengths[:, None]
-        if len(column.values) == len(lengths) * (width := self.width(longest)):  # text windows, as a rule
+    def slots(self, stream: Ragged) -> Array:
+        """Return `[rows, width]`, true where a token of the stream goes and false where padding does."""
+        lengths = stream.lengths
+        width = self.width(int(lengths.max()))
+        if len(stream.values) == len(lengths) * width:  # text windows, as a rule
             return np.ones((len(lengths), width), bool)
-        return (
-            np.arange(width, dtype=np.int32)[:: 1 if self.side == "right" else -1] < lengths.astype(np.int32)[:, None]
-        )
+        positions = np.arange(width, dtype=np.int32)
+        return (positions if self.side == "right" else positions[::-1]) < lengths.astype(np.int32)[:, None]
 
     def width(self, longest: int) -> int:
         if self.length is not None and longest > self.length:
@@ -92,3 +93,14 @@ class PaddingCollator(Collator):
             )
         width = self.length or longest
         return width + -width % (self.multiple_of or 1)
+
+
+def collate_per_example(examples: Examples, name: str) -> torch.Tensor | list[Any]:
+    """Return a column that has nothing to do with tokens: a list, or a tensor with a row an example."""
+    column, kind = examples.columns[name], examples.kind(name)
+    if not isinstance(column, Ragged):
+        return tensor(column)
+    if isinstance(kind, LISTED_KINDS):
+        return examples.values(name)
+    lengths = column.lengths
+    return padded(column.values, np.arange(lengths.max()) < lengths[:, None], getattr(kind, "pad", 0))

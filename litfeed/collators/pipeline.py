@@ -1,13 +1,14 @@
 """Batches of one shape, as pipeline-parallel engines need them."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import torch
 
-from litfeed.collators.base import Collator, CollatorContext, spread
+from litfeed.collators.base import Collator, CollatorContext, padded
 from litfeed.errors import DataError, check_choice, check_count
-from litfeed.examples import IGNORE, Examples
+from litfeed.examples import Examples
+from litfeed.kinds import IGNORE
 from litfeed.samplers import RandomSampler, Sampler
 
 _DEFAULT_BATCH_SIZE = 8
@@ -59,7 +60,7 @@ class PipelineCollator(Collator):
 
     def bound(self, context: CollatorContext) -> Self:
         collator = super().bound(context)
-        collator.height = self.height or context.sampler.batch_size
+        collator.height = self.height or getattr(context.sampler, "batch_size", None)
         collator.max_length = self.max_length or context.width
         return collator
 
@@ -76,9 +77,9 @@ class PipelineCollator(Collator):
             examples = examples.take(np.arange(height) % count)
         lengths = np.pad(examples.ids.lengths, (0, height - len(examples)))
         slots = np.arange(self.max_length) < lengths[:, None]
-        targets: Any = examples.columns["labels" if "labels" in examples.per_token() else "input_ids"]
-        ids = spread(examples.ids, slots, self.fill_value("input_ids"))[:, :-1].contiguous()
-        labels = spread(targets, slots, IGNORE)[:, 1:].contiguous()
+        targets = examples.ragged("labels" if examples.has_token_labels() else "input_ids")
+        ids = padded(examples.ids.values, slots, self.pad_value(examples.kind("input_ids")))[:, :-1].contiguous()
+        labels = padded(targets.values, slots, IGNORE)[:, 1:].contiguous()
         # Real copies, not views: engines send these between processes.
         forbidden = torch.from_numpy(~np.tri(width, dtype=bool)).repeat(height, 1, 1, 1)
         return (ids, forbidden, torch.arange(width).repeat(height, 1)), labels

@@ -22,17 +22,12 @@ class TruncatingCollator(PaddingCollator):
         super().__init__(pad_token_id=0)  # never used
 
     def collate(self, examples: Examples) -> dict[str, torch.Tensor]:
-        sequences = {name: column for name, column in examples.columns.items() if isinstance(column, Ragged)}
-        streams = sorted((name for name in sequences if name.endswith("input_ids")), key=len)
-        if not streams:
+        if not examples.streams():
             raise DataError(f"TruncatingCollator needs input_ids, but the columns are {', '.join(examples.columns)}.")
-        columns = dict(examples.columns)
-        for stream in streams:
-            lengths = sequences[stream].lengths
-            for name, column in sequences.items():
-                if np.array_equal(column.lengths, lengths):
-                    columns[name] = column.cut(stop=int(lengths.min()))
-        return super().collate(Examples(columns))
+        for name, kind in examples.streams().items():
+            if kind.mask:  # a decoder's labels are no input, and enter no statistic
+                examples = examples.cut(stop=int(examples.ragged(name).lengths.min()), stream=name)
+        return super().collate(examples)
 
     def widths(self, batches: Ragged) -> Array:
         return batches.reduce(np.minimum)

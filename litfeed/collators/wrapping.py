@@ -7,7 +7,7 @@ from litfeed.errors import DataError
 
 
 class WrappingCollator(Collator):
-    """A subclass defines `collate`, and leaves the layout to `inner`."""
+    """Adds a task's own step to another collator. A subclass defines `collate`, and leaves the layout to `inner`."""
 
     def __init__(self, inner: Collator) -> None:
         if inner.cuts or inner.height or getattr(inner, "as_tuple", False):

@@ -100,7 +100,7 @@ def _quietly() -> Iterator[None]:
 
 def _distinct_splits(data: DataModule) -> list[Split]:
     """Without a split that only serves the training examples again, as minitrain does."""
-    if not data.splits and data.catalog.sources:
+    if not data.splits and data.sources:
         data.setup("predict")
     found = [data.splits[name] for name in ("train", "validation", "test", "predict") if name in data.splits]
     if not found:
@@ -112,12 +112,12 @@ def _portions(data: DataModule, split: Split, scans: Mapping[View, Scan], twins:
     tokens = np.array([scans[view].tokens for view in split.views])
     shares, repeats = tokens / max(tokens.sum(), 1), np.ones(len(tokens))
     with contextlib.suppress(DataError):  # planning has met the same error, and reported it
-        if split.name == "train" and (mixture := data.catalog.mixture(split)):
+        if split.name == "train" and (mixture := data.mixture(split)):
             shares, repeats = mixture.shares, mixture.shares * mixture.epoch_tokens / mixture.totals
     for number, view in enumerate(split.views):
         yield Portion(
             split=split.name,
-            source=data.catalog.names[view.selection.source_id],
+            source=data.source_names[view.selection.source_id],
             rows=len(used_rows(view)),
             examples=len(view),
             tokens=int(tokens[number]),

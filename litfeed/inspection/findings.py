@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from litfeed.datamodules import DataModule
-from litfeed.datamodules.base.summary import describe_growth, describe_reading
+from litfeed.datamodules.chat import describe_growth
 from litfeed.inspection.facts import Cause, Finding, Input, Level, Portion, Training
 from litfeed.inspection.rows import Twins, places, stored_rows
 from litfeed.inspection.scan import Scan, widths_of
 from litfeed.inspection.wording import counted, percent
 from litfeed.ragged import Array
 from litfeed.splits import Split, View
+from litfeed.splits.summary import describe_reading
 from litfeed.store import Store
 
 _MOST_UNKNOWN = 0.005
@@ -36,8 +37,8 @@ def about_rows(inputs: Sequence[Input]) -> Iterator[Finding]:
 
 
 def about_reading(store: Store, views: Iterable[View]) -> Iterator[Finding]:
-    source = store.manifest.source
-    if prose := store.reading_notes("unread prose"):
+    source = store.source
+    if prose := store.causes("unread prose"):
         message = (
             f"{source} has text that is not read, in {', '.join(prose)}. If the model should see it, add it with "
             "columns or transform; if not, list it in ignore_columns."
@@ -67,7 +68,7 @@ def about_tokens(data: DataModule, scans: Sequence[Scan]) -> Iterator[Finding]:
         rows = {scan.view: np.unique(stored_rows(scan.view)[flag > 0]) for scan, flag in zip(scans, flags, strict=True)}
         return _at_rows(kind, message, "row", rows)
 
-    if not data.window:  # a window may start and end anywhere
+    if not data.make_splitter().window:  # a window may start and end anywhere
         message = (
             "In {}, an answer ends with no stop token, so the model does not learn to stop. "
             "The usual causes are truncation and a chat template with no end-of-turn token."

@@ -21,7 +21,7 @@ _LIMITED = ("dropped", "cut", "kept")
 
 
 def measure(data: DataModule, split: Split, max_length: int | None, vocabulary: Vocabulary) -> Lengths:
-    if data.window:
+    if data.make_splitter().window:
         lengths, limits = np.concatenate([_documents(view) for view in split.views if len(view)]), []
     elif _limits_while_encoding(data):
         whole = _encoded_whole(data, split, max_length)
@@ -33,7 +33,7 @@ def measure(data: DataModule, split: Split, max_length: int | None, vocabulary: 
         lengths = whole.lengths if _has_one_stream(whole) else _widths(whole, vocabulary).max(axis=0)
         limits = [_try(data, whole, limit) for limit in _candidates(data, split, lengths, max_length)]
     median, p99 = np.percentile(lengths, [50, 99], method="higher").tolist()
-    unit = "documents" if data.window else "examples"
+    unit = "documents" if data.make_splitter().window else "examples"
     return Lengths(unit, median, p99, int(lengths.max()), max_length, _histogram(lengths), limits)
 
 
@@ -75,7 +75,7 @@ def _limits_while_encoding(data: DataModule) -> bool:
 
 def _encoded_whole(data: DataModule, split: Split, max_length: int | None) -> Split:
     """What the limit cut off is not in the cache, so if it cut anything the source is encoded again without it."""
-    causes = (note.cause for view in split.views for note in view.store.manifest.events if note.status in _LIMITED)
+    causes = (note.cause for view in split.views for note in view.store.row_events() if note.status in _LIMITED)
     if not any(re.search(rf"\b{max_length}\b", cause) for cause in causes):
         return split
     whole = attempt(data, {"max_length": UNLIMITED, "rebuild": False})
@@ -85,7 +85,7 @@ def _encoded_whole(data: DataModule, split: Split, max_length: int | None) -> Sp
 def _reckon(data: DataModule, whole: Split, widths: Array, limit: int) -> Limit:
     """The limit applies to each column of tokens."""
     long = np.flatnonzero(widths.max(axis=0) > limit)
-    rows = len(np.unique(whole.rows[long] * len(data.catalog.sources) + whole.source_ids(long)))
+    rows = len(np.unique(whole.rows[long] * len(data.sources) + whole.source_ids(long)))
     if forgiving_overflow(data) == "drop":
         return Limit(limit, rows, 0, float(widths[:, long].sum() / widths.sum()))
     return Limit(limit, 0, rows, float(np.maximum(widths - limit, 0).sum() / widths.sum()))

@@ -1,6 +1,5 @@
 """Setting up a DataModule whose own checks would refuse its data, so that the audit can go on and say why."""
 
-import copy
 import sys
 from typing import Any
 
@@ -13,9 +12,7 @@ UNLIMITED = 2**31 - 1
 
 def variant(data: DataModule, **changes: Any) -> DataModule:
     """A copy with other settings, which shares the loaded tokenizer."""
-    other = copy.copy(data)
-    vars(other).update(changes)
-    return other
+    return data.with_options(**changes)
 
 
 def reviewed(data: DataModule, split: Split, **changes: Any) -> DataModule:
@@ -61,10 +58,8 @@ def open_leniently(data: DataModule) -> tuple[DataModule, list[DataError]]:
 
 
 def attempt(data: DataModule, changes: dict[str, Any]) -> DataModule | DataError:
-    other = variant(data, **changes)
     try:
-        other.__post_init__()  # no Trainer
-        other.catalog, other.splits = other.make_catalog(), {}
+        other = variant(data, **changes)
         other.prepare_data()
         other.setup()
     except DataError as error:

@@ -8,9 +8,10 @@ import litfeed.datamodules
 from litfeed.datamodules import DataModule, TextDataModule
 from litfeed.errors import DataError, excerpt
 from litfeed.events import RowEvents
-from litfeed.layouts.columns import NESTED
+from litfeed.layouts.columns import NESTED_ROW_KEYS
 from litfeed.layouts.nested import key_of_rows, rows_under
 from litfeed.preparation import FILE, ChunkEncoder, Entry
+from litfeed.preparation.row_reader import Records
 from litfeed.sources import Row
 
 # A task → the fields that a source must have for it: one of each group. Of tasks that fit equally well, the earlier is
@@ -45,7 +46,7 @@ def recognise(data: DataModule) -> type[DataModule]:
         except DataError as error:
             refusals.append(error)
             continue
-        recipe = entry.recipe
+        recipe = entry.chunk_encoder
         found = _fields_found(recipe, rows)
         if all(found.intersection(group.split()) for group in groups):
             fits[task] = 2 * _count_readable(recipe, rows, entry.parts[0].name) > len(rows), len(found)
@@ -54,7 +55,9 @@ def recognise(data: DataModule) -> type[DataModule]:
     if fits:
         return max(fits, key=fits.__getitem__)
     entry, rows = _first_rows(TextDataModule, data)
-    if not rows or entry.recipe.encoder.guess_columns(rows):  # with no sound row, any task will say what is wrong
+    if not rows or entry.chunk_encoder.encoder.guess_columns(
+        rows
+    ):  # with no sound row, any task will say what is wrong
         return TextDataModule
     raise DataError(
         f"The columns {', '.join(map(excerpt, rows[0]))} do not tell the task. Map a task's fields to them, as in "
@@ -66,16 +69,16 @@ def _first_rows(task: type[DataModule], data: DataModule) -> tuple[Entry, list[R
     options = {name: getattr(data, name) for name in ("columns", "ignore_columns", "transform", "cache_dir")}
     other = task(data.source, data.tokenizer, **options)
     other.engine = data.engine
-    entry = other.catalog.entries(predicting=False, refresh=False)[0][2]
-    recipe = entry.recipe
-    rows = [row for chunk in islice(entry.parts[0].chunks(recipe.reading), 1) for row in chunk.parse().rows if row]
+    entry = other.entries()[0].entry
+    recipe = entry.chunk_encoder
+    rows = [row for chunk in islice(entry.parts[0].chunks(recipe.read_options), 1) for row in chunk.parse().rows if row]
     rows = [made for row in rows[:_ROWS_TRIED] for made in _transformed(recipe, row)]
     return entry, [inner for row in rows for inner in _unnested(recipe, row)][:_ROWS_TRIED]
 
 
 def _unnested(recipe: ChunkEncoder, row: Row) -> list[Row]:
-    names, ignored = recipe.reading.names, recipe.reading.ignored
-    key = key_of_rows(row, names, ignored, NESTED)
+    names, ignored = recipe.read_options.names, recipe.read_options.ignored
+    key = key_of_rows(row, names, ignored, NESTED_ROW_KEYS)
     return (
         [row] if key is None else [inner for inner in rows_under(row, key, names, ignored) if isinstance(inner, dict)]
     )
@@ -98,5 +101,7 @@ def _fields_found(recipe: ChunkEncoder, rows: list[Row]) -> set[str]:
 
 
 def _count_readable(recipe: ChunkEncoder, rows: list[Row], file: str) -> int:
-    recipe.reader.read([(number, row | {FILE: file}) for number, row in enumerate(rows)], notes := RowEvents())
+    recipe.reader.read(
+        [(number, row | {FILE: file}) for number, row in enumerate(rows)], Records(), notes := RowEvents()
+    )
     return len(rows) - len({number for number, note in notes if note.status == "bad"})

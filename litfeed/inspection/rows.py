@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from litfeed.datamodules.calibration.views import SOURCE_ROW
 from litfeed.events import ROW_STATUSES, RowEvent
-from litfeed.examples import CONTINUES
+from litfeed.examples import CONTINUES, SOURCE_ROW
 from litfeed.inspection.facts import Cause, Input, Place
 from litfeed.ragged import Array
 from litfeed.splits import Split, View, WindowView
@@ -47,7 +46,7 @@ def views_by_store(splits: Iterable[Split]) -> dict[Store, dict[str, View]]:
 
 def noted_rows(store: Store, views: Iterable[View]) -> dict[RowEvent, Array]:
     """What the encoder and the length limit did, together."""
-    noted = store.noted_rows()
+    noted = store.row_events()
     for view in views:
         noted |= {note: np.union1d(noted.get(note, rows), rows) for note, rows in view.events.items()}
     return noted
@@ -76,7 +75,7 @@ def account(store: Store, views: Mapping[str, View]) -> Input:
     ]
     parts = store.manifest.parts
     return Input(
-        name=parts[0].name if len(parts) == 1 else store.manifest.source,
+        name=parts[0].name if len(parts) == 1 else store.source,
         read=store.row_count,
         **{fate: int(fates[fate].sum()) for fate in ("used", "bad", "dropped", "cut")},
         causes=sorted(causes, key=lambda cause: (ROW_STATUSES.index(cause.fate), -cause.rows)),

@@ -6,13 +6,13 @@ from os.path import commonprefix
 
 import numpy as np
 
-from litfeed.examples import IGNORE, Examples
+from litfeed.examples import Examples
 from litfeed.inspection.facts import Sample, Span
 from litfeed.inspection.rows import noted_rows, places, stored_rows
 from litfeed.inspection.vocabulary import Vocabulary, labels_of, streams
+from litfeed.kinds import IGNORE
 from litfeed.ragged import Array, Ragged
 from litfeed.splits import Split, View, WindowView
-from litfeed.splits.view import with_labels
 from litfeed.store import Store
 
 _CONTEXT = 6
@@ -42,9 +42,9 @@ def of_row(store: Store, views: Mapping[str, View], row: int, vocabulary: Vocabu
     if view is not None and not windows and len(served := np.flatnonzero(stored_rows(view) == row)):
         made = [view.take(index) for index in served[:, None]]
     else:
-        made = [with_labels(store.examples.take(index)) for index in np.flatnonzero(store.rows == row)[:, None]]
+        made = [store.examples.take(index).with_labels() for index in np.flatnonzero(store.rows == row)[:, None]]
         if windows and view and "labels" in view.take(np.zeros(1, np.int64)).columns:
-            made = [Examples({"labels": examples.ids} | examples.columns) for examples in made]
+            made = [Examples({"labels": examples.ids} | examples.columns, examples.kinds) for examples in made]
         name = name if windows else None
     return [_sample(store, row, name, examples, notes, vocabulary) for examples in made or [Examples({})]]
 
@@ -60,7 +60,7 @@ def _sample(
         labels = example.ragged(labels_of(name)).values if is_labelled else np.full(len(ids.values), IGNORE)
         columns[name] = _spans(ids.values, labels, kind == "tags", vocabulary)
     for name, column in example.columns.items():
-        values = column.values if isinstance(column, Ragged) else column
+        values = (column.values if isinstance(column, Ragged) else column).ravel()
         if name in texts or name in marks or name.startswith("_") or values.dtype == np.uint8:  # the last is bytes
             continue
         if name == "labels" and kind in ("class", "classes"):

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from litfeed.examples import IGNORE, Examples
+from litfeed.examples import Examples
 from litfeed.inspection.vocabulary import Vocabulary, labels_of, streams
+from litfeed.kinds import IGNORE
 from litfeed.ragged import Array, Ragged
 from litfeed.splits import View
 
@@ -50,8 +51,7 @@ class Scan:
         if self.kind == "class":
             self._tally(examples.numbers("labels"))
         elif self.kind == "classes":
-            labels = examples.ragged("labels")
-            self._tally(labels.positions()[labels.values > 0])
+            self._tally(np.nonzero(examples.numbers("labels") > 0)[1])
         elif self.trains_tokens:
             for name in {"labels", *map(labels_of, self.widths)} & examples.columns.keys():
                 self._read_trained(examples.ragged(name), block)

@@ -13,7 +13,7 @@ from litfeed.errors import DataError, check_count, excerpt
 from litfeed.inspection.facts import Batching, Training
 from litfeed.inspection.opening import reviewed
 from litfeed.loading import BatchMaker, Schedule
-from litfeed.loading.batches import BatchRequest
+from litfeed.loading.batch_maker import BatchRequest
 from litfeed.ragged import Array
 from litfeed.samplers import BucketSampler, PackingSampler, RandomSampler, Sampler, TokenBudgetSampler
 
@@ -72,7 +72,7 @@ def plan(data: DataModule, run: Run, widths: Array) -> Training:
 
 
 def _schedule(data: DataModule, run: Run) -> tuple[Schedule, BatchMaker]:
-    return data.schedule("train", 1 if data.catalog.per_rank else run.devices), data.loader("train").maker
+    return data.schedule("train", 1 if data.prepares_on_each_rank else run.devices), data.loader("train").maker
 
 
 def _others(schedule: Schedule, mean_size: float) -> list[Sampler]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError
-from litfeed.examples import IGNORE, Examples
+from litfeed.examples import Examples
+from litfeed.kinds import IGNORE
 from litfeed.ragged import Array, Ragged
 
 LabelKind = Literal["inline", "target", "tags", "class", "classes", "number"]
@@ -37,9 +38,11 @@ class Vocabulary:
         if (labels := examples.columns.get("labels")) is None:
             return None
         if not isinstance(labels, Ragged):
+            if labels.ndim > 1:
+                return "classes"
             return "number" if labels.dtype.kind == "f" else "class"
         if labels.values.dtype.kind in "fb":
-            return "classes"
+            return None
         if "labels" not in examples.per_token():
             return "target"
         if self.label_names:
@@ -57,8 +60,4 @@ def labels_of(stream: str) -> str:
 
 def streams(examples: Examples, kind: LabelKind | None) -> dict[str, Ragged]:
     """The columns that hold tokens."""
-    return {
-        name: column
-        for name, column in examples.columns.items()
-        if isinstance(column, Ragged) and (name.endswith("input_ids") or (name == "labels" and kind == "target"))
-    }
+    return {name: examples.ragged(name) for name in examples.streams()}

@@ -60,7 +60,7 @@ BOOKKEEPING = (
 )
 """Columns that are never guessed to be the text. They also count as suffixes, as in "doc_id"."""
 
-NESTED = ("paragraphs", "qas", "instances")
+NESTED_ROW_KEYS = ("paragraphs", "qas", "instances")
 """Keys under which SQuAD and Self-Instruct keep rows inside a row. These are always unfolded. Other keys are searched
 for rows only if the row itself has nothing to read."""
 
@@ -116,7 +116,7 @@ class Schema:
         return tuple(dict.fromkeys([*aliases, *in_presets]))
 
 
-def is_own_key(name: object) -> bool:
+def is_internal_key(name: object) -> bool:
     """Whether litfeed itself added this key to a row, as it does `FILE`. Such keys are never reported as unread."""
     return isinstance(name, str) and name.startswith("__") and name.endswith("__")
 

@@ -37,10 +37,10 @@ BOOKKEEPING_KEYS = (
 """Keys whose number or flag says nothing about training. They are only reported, while unknown ones are refused."""
 TRAINING_WORDS = ("train", "loss", "mask", "weight", "skip", "ignore", "label", "learn")
 """An unknown key with one of these in its name is refused, whatever it holds."""
-UNREAD_CALLS = ("call", "calls", "tool_use", "tool_uses", "tools", "functions")
+CALL_KEY_SUFFIXES = ("call", "calls", "tool_use", "tool_uses", "tools", "functions")
 """An unknown key whose name ends in one of these is refused too, since it may hold tool calls."""
 
-PART_KINDS = {
+CONTENT_PART_KINDS = {
     **dict.fromkeys(("text", "input_text", "output_text", "refusal"), "text"),
     **dict.fromkeys((*REASONING_KEYS, "reasoningcontent", "summary_text", "reasoning_text"), "reasoning"),
     "redacted_thinking": "hidden",

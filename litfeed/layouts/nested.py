@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from litfeed.errors import DataError, excerpt
-from litfeed.layouts.columns import FLAG, INSTRUCTION, MEANINGS, NESTED
-from litfeed.layouts.values import folded, is_chat, is_prose
+from litfeed.layouts.columns import FLAG, INSTRUCTION, MEANINGS, NESTED_ROW_KEYS
+from litfeed.layouts.values import is_chat, is_prose, normalize_name
 
 Row = dict[Any, Any]
 
@@ -25,8 +25,12 @@ def key_of_rows(row: Row, names: Collection[str], ignored: Collection[str], amon
         ignored: Keys to skip.
         among: If given, the only keys to try.
     """
-    lacking = set(names).difference(map(folded, row))
-    candidates = [key for key in row if folded(key) not in (*names, *ignored) and (not among or folded(key) in among)]
+    lacking = set(names).difference(map(normalize_name, row))
+    candidates = [
+        key
+        for key in row
+        if normalize_name(key) not in (*names, *ignored) and (not among or normalize_name(key) in among)
+    ]
     keys = [key for key in candidates if _holds_rows(key, row[key], lacking)]
     if len(keys) > 1:
         others = ", ".join(excerpt(key) for key in keys[1:])
@@ -39,7 +43,9 @@ def key_of_rows(row: Row, names: Collection[str], ignored: Collection[str], amon
 
 def key_of_envelope(envelope: Row, names: Collection[str], ignored: Collection[str]) -> Any:
     """For a file that is one JSON object, return the key that holds its rows, or None if the object is a row."""
-    if not names or any(folded(key) in names and folded(key) not in _FILE_WIDE_COLUMNS for key in envelope):
+    if not names or any(
+        normalize_name(key) in names and normalize_name(key) not in _FILE_WIDE_COLUMNS for key in envelope
+    ):
         return None
     if (key := key_of_rows(envelope, names, ignored)) is not None:
         return key
@@ -60,8 +66,8 @@ def rows_under(row: Row, key: Any, names: Collection[str], ignored: Collection[s
             yield item
             continue
         inner = outer | item
-        may_nest = any(folded(name) in NESTED for name in item)
-        if may_nest and (inner_key := key_of_rows(inner, names, ignored, NESTED)) is not None:
+        may_nest = any(normalize_name(name) in NESTED_ROW_KEYS for name in item)
+        if may_nest and (inner_key := key_of_rows(inner, names, ignored, NESTED_ROW_KEYS)) is not None:
             yield from rows_under(inner, inner_key, names, ignored)
         else:
             yield inner
@@ -70,15 +76,15 @@ def rows_under(row: Row, key: Any, names: Collection[str], ignored: Collection[s
 def _could_be_rows(key: Any, value: Any, ignored: Collection[str]) -> bool:
     if not (isinstance(value, list) and value and isinstance(value[0], dict)):
         return False
-    return folded(key) not in (*_NEVER_ROWS, *ignored) and not is_chat(value)
+    return normalize_name(key) not in (*_NEVER_ROWS, *ignored) and not is_chat(value)
 
 
 def _holds_rows(key: Any, value: Any, names: Collection[str]) -> bool:
     """Whether the value is a list of dicts that have one of `names`, directly or in lists of their own."""
-    if not isinstance(value, list) or folded(key) in _NEVER_ROWS or is_chat(value):
+    if not isinstance(value, list) or normalize_name(key) in _NEVER_ROWS or is_chat(value):
         return False
     return any(
-        folded(name) in names or _holds_rows(name, inner, names)
+        normalize_name(name) in names or _holds_rows(name, inner, names)
         for item in value[:_ITEMS_SAMPLED]
         if isinstance(item, dict)
         for name, inner in item.items()

@@ -35,7 +35,7 @@ _PROSE = re.compile(r"(?:[^\W\d_]\S{0,30}\s+){3}[^\W\d_]|[\u0e00-\u0eff\u3040-\u
 _PROSE_SEARCH_CHARACTERS = 400
 
 
-def folded(name: Any) -> str:
+def normalize_name(name: Any) -> str:
     """Normalize a column's or key's name for comparison: "System Prompt " → "system_prompt"."""
     return _folded(str(name))
 
@@ -133,7 +133,7 @@ def parse_structure(value: Any, subject: str) -> Any:
     return parsed
 
 
-def spelt_structure(value: Any) -> Any:
+def parse_if_structure(value: Any) -> Any:
     """Return the list or dict that a text spells out. Unlike `parse_structure`, leave other text as it is."""
     if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "{}"):
         with contextlib.suppress(DataError):
@@ -189,7 +189,7 @@ def _holds_messages(value: Any) -> bool:
         return True
     if str(value.get("type")) in ("function_call", "reasoning"):  # the items of OpenAI's Responses
         return "call_id" in value or "summary" in value
-    keys = set(map(folded, value))
+    keys = set(map(normalize_name, value))
     if not keys.isdisjoint(CHAT_COLUMNS):
         return True
     return not keys.isdisjoint(ROLE_KEYS) and not keys.isdisjoint((*CONTENT_KEYS, *CALLS_KEYS, *WRAPPER_KEYS))

@@ -20,10 +20,14 @@ class _Batches(IterableDataset[Any]):
 
 
 class AsDataLoader(DataLoader[Any]):
-    """Its dataset is iterable and holds finished batches, so nobody puts a sampler into it or shards it again."""
+    """Wraps a `Loader`. Its dataset is iterable and holds batches, so nobody adds a sampler or shards it again.
 
-    def __init__(self, dataset: Any, **options: Any) -> None:
-        """Lightning makes a copy to predict with, from the first one's `dataset` and options."""
+    Args:
+        dataset: A `Loader`; or the `dataset` of another `AsDataLoader`, as when Lightning makes a copy to predict with.
+        options: Those of a `DataLoader`.
+    """
+
+    def __init__(self, dataset: Loader | IterableDataset[Any], **options: Any) -> None:
         options["batch_size"] = None
         super().__init__(_Batches(dataset) if isinstance(dataset, Loader) else dataset, **options)
 

@@ -1,6 +1,6 @@
 """One rank's batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +8,17 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
+from litfeed.collators import Collator
 from litfeed.errors import DataError
-from litfeed.loading.batches import BatchMaker, BatchRequest
-from litfeed.loading.schedule import Epoch, Schedule
+from litfeed.loading.batch_maker import BatchMaker, BatchRequest
+from litfeed.loading.identity import DataIdentity
+from litfeed.loading.placement import Placement, RankSchedule
+from litfeed.loading.schedule import STATE_FORMAT, Epoch, EpochOrder, Schedule
+from litfeed.ragged import Ragged
 
 
-class _Orders:
-    """Hands persistent workers a new epoch's orders."""
+class _Requests:
+    """The sampler of the workers' `DataLoader`. Setting `pending` hands persistent workers a new epoch."""
 
     pending: Iterator[BatchRequest] = iter(())
 
@@ -23,95 +27,111 @@ class _Orders:
 
 
 class Loader:
-    """A sized iterable. Each complete pass moves on to the next epoch, unless `epoch` is given.
+    """One rank's batches of a split, as a sized iterable that knows its position. `DataModule.loader` makes it.
 
-    It is on purpose no `DataLoader`, into which Lightning would put its own sampler, and no dataclass, of which Fabric
-    would restore a copy.
+    It is not a `DataLoader`, into which Lightning would put its own sampler, and not a dataclass, of which Fabric would
+    restore a copy.
 
     Args:
-        place: Gives the rank and the schedule. It is asked at first use, by which time the processes have met.
-        accumulate: Batches to an optimizer step, for `num_items_in_batch`; None leaves that out.
+        order: The split, the sampler and the seed.
+        collator: Turns examples into a batch.
+        placement: The rank and the world size.
+        identity: What a saved position is checked against.
+        epoch: Serve this epoch on every pass. By default each complete pass moves on, from epoch 0.
+        start_batch: Begin the first pass at this batch.
+        repeat: Never end: go on to the next epoch whenever one is over.
+        accumulate: Batches to an optimizer step.
+        num_items_in_batch: Add that key to each batch.
+        row_ids: Add `row_id` and `source_id` to each batch.
+        num_workers: Processes that make batches.
+        pin_memory: Pin each batch.
+        log: Is given the lines that describe the epoch, at first use.
     """
 
     def __init__(
         self,
-        place: Callable[[], tuple[int, Schedule]],
-        maker: BatchMaker,
+        order: EpochOrder,
+        collator: Collator,
+        placement: Placement,
+        identity: DataIdentity,
         *,
-        epoch: int | None,
-        start_batch: int,
-        repeat: bool,
-        accumulate: int | None,
-        row_ids: bool,
-        num_workers: int,
-        pin_memory: bool,
-        data_identity: dict[str, str],
+        epoch: int | None = None,
+        start_batch: int = 0,
+        repeat: bool = False,
+        accumulate: int = 1,
+        num_items_in_batch: bool = False,
+        row_ids: bool = False,
+        num_workers: int = 0,
+        pin_memory: bool = False,
+        log: Callable[[Sequence[str]], None] | None = None,
     ) -> None:
-        self.place, self.maker, self.data_identity = place, maker, data_identity
-        self.epoch, self.pinned, self.start_batch, self.repeat = epoch or 0, epoch is not None, start_batch, repeat
-        self.accumulate, self.row_ids, self.num_workers, self.pin_memory = accumulate, row_ids, num_workers, pin_memory
+        self.order, self.placement, self.identity = order, placement, identity
+        self.maker = BatchMaker(order.split, collator)
+        self.epoch, self.start_batch, self.repeat = epoch or 0, start_batch, repeat
+        self.accumulate, self.num_items_in_batch, self.row_ids = accumulate, num_items_in_batch, row_ids
+        self.num_workers, self.pin_memory = num_workers, pin_memory
+        self._stays_in_epoch = epoch is not None
+        self._log = log
         self._reached: tuple[int, int] | None = None
-
-    @cached_property
-    def _placed(self) -> tuple[int, Schedule]:
-        return self.place()
+        """The epoch of the last batch handed out, and the number of batches handed out in it."""
 
     @property
     def schedule(self) -> Schedule:
-        return self._placed[1]
+        return self._rank_schedule.schedule
 
     def __len__(self) -> int:
         return self.schedule.steps
 
     def __iter__(self) -> Iterator[Any]:
-        number, start = self.epoch, self.start_batch
+        epoch, start = self.epoch, self.start_batch
         while True:
-            for step, batch in enumerate(self.batches(number, start, len(self)), start + 1):
-                self._reached = number, step
-                if step == len(self):  # a caller that knows the length does not ask again
-                    self._finish(number)
+            for handed_out, batch in enumerate(self.batches(epoch, start, len(self)), start + 1):
+                self._reached = epoch, handed_out
+                if handed_out == len(self):  # a caller that knows the length does not ask again
+                    self._finish(epoch)
                 yield batch
-            self._finish(number)
-            number, start = number + 1, 0
+            self._finish(epoch)
+            epoch, start = epoch + 1, 0
             if not self.repeat:
                 return
-
-    def _finish(self, number: int) -> None:
-        if not self.pinned:
-            self.epoch, self.start_batch = number + 1, 0
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_workers"}
 
     def state_dict(self) -> dict[str, Any]:
-        """The position after the last batch handed out."""
-        number, step = self._reached or (self.epoch, self.start_batch)
-        return self.saved(number + 1, 0) if step >= len(self) else self.saved(number, step)
+        """Return the position after the last batch handed out."""
+        epoch, step = self._reached or (self.epoch, self.start_batch)
+        return self.saved(epoch + 1, 0) if step >= len(self) else self.saved(epoch, step)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a saved position, with the examples that it had not seen."""
         if changes := self.changes_since(state):
             raise DataError(
                 f"The training data is not what the checkpoint was trained on: {changes} changed. Restore it, "
                 'or set on_data_change="restart" to start the epoch again on the new data.'
             )
-        self.epoch, self.start_batch, self._reached = state["epoch"], self.schedule.restore(state), None
+        self.epoch, self.start_batch = state["epoch"], self.schedule.restore(state)
+        self._reached = None
 
-    def saved(self, number: int, step: int) -> dict[str, Any]:
-        return self.schedule.save(number, step) | {"data": self.data_identity}
+    def saved(self, epoch: int, step: int) -> dict[str, Any]:
+        """Return the position before this step of this epoch."""
+        return self.schedule.save(epoch, step) | {"data": self.identity.hashes()}
 
     def changes_since(self, state: dict[str, Any]) -> str:
-        """What has made the examples differ from those of a saved state; empty if they are the same."""
-        then, now = state["data"], self.data_identity
-        if then["examples"] == now["examples"]:
-            return ""
-        names = [name for name in {**then, **now} if name != "examples" and then.get(name) != now.get(name)]
-        return " and ".join(names) or "the examples"
+        """Return what has made the examples differ from those of a saved position; nothing if they are the same."""
+        if state["format"] > STATE_FORMAT:
+            raise DataError(f"The checkpoint's data position has format {state['format']}. Upgrade litfeed to read it.")
+        return self.identity.changes_since(state)
 
-    def batches(self, number: int, start: int, stop: int, counted_from: int | None = None) -> Iterator[Any]:
-        orders = self._orders(number, start, stop, counted_from)
+    def batches(self, epoch: int, start: int, stop: int, counted_from: int | None = None) -> Iterator[Any]:
+        """Return this rank's batches for the steps from `start` to `stop`, and leave the position as it is.
+
+        `num_items_in_batch` counts the labels of the steps from `counted_from` on, by default of the whole epoch.
+        """
+        requests = self._requests(epoch, start, stop, counted_from)
         if not self.num_workers and not self.pin_memory:
-            return map(self.maker.__getitem__, orders)
-        self._workers.sampler.pending = orders
+            return map(self.maker.__getitem__, requests)
+        self._workers.sampler.pending = requests
         return iter(self._workers)
 
     def close(self) -> None:
@@ -119,39 +139,67 @@ class Loader:
         vars(self).pop("_workers", None)
 
     @cached_property
+    def _rank_schedule(self) -> RankSchedule:
+        placed = self.placement.schedule(self.order)
+        if placed.to_report and self._log is not None:
+            self._log(self.placement.describe(placed.schedule, self.accumulate))
+            if self.maker.collator.cuts or self.maker.collator.height or self.placement.reports_padding:
+                self._log(_describe_shapes(placed.to_report, self.maker.collator))
+        return placed
+
+    @cached_property
     def _workers(self) -> Any:
         return DataLoader(
             self.maker,  # type: ignore[arg-type]
             batch_size=None,
-            sampler=_Orders(),
+            sampler=_Requests(),
             collate_fn=_unchanged,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
             pin_memory=self.pin_memory,
-            generator=torch.Generator().manual_seed(self.schedule.seed),  # leaves the model's random numbers alone
+            generator=torch.Generator().manual_seed(self.order.seed),  # leaves the model's random numbers alone
         )
 
-    def _orders(self, number: int, start: int, stop: int, counted_from: int | None) -> Iterator[BatchRequest]:
-        rank, schedule = self._placed
+    def _finish(self, epoch: int) -> None:
+        if not self._stays_in_epoch:
+            self.epoch, self.start_batch = epoch + 1, 0
+
+    def _requests(self, number: int, start: int, stop: int, counted_from: int | None) -> Iterator[BatchRequest]:
+        schedule, rank, _ = self._rank_schedule
         epoch = schedule.epoch(number)
-        items = self._items(epoch, epoch.first_step if counted_from is None else counted_from, stop)
+        items = None
+        if self.num_items_in_batch:
+            items = self._count_items(epoch, epoch.first_step if counted_from is None else counted_from, stop)
         has_fillers = not epoch.plan.batches.lengths.all()
         row_ids = self.row_ids or (has_fillers and items is None)  # or else nothing would tell them from real rows
-        seed = (schedule.seed, number if schedule.varies else 0)
+        seed = (schedule.order.seed, number if schedule.order.varies else 0)
         for step in range(start, stop):
-            yield BatchRequest(
-                epoch.batch(step, rank), seed, row_ids, None if items is None else items[step - epoch.first_step]
-            )
+            count = None if items is None else items[step - epoch.first_step]
+            yield BatchRequest(epoch.batch(step, rank), seed, row_ids, count)
 
-    def _items(self, epoch: Epoch, first: int, stop: int) -> list[float] | None:
-        """Per step, the labels of its whole optimizer step, divided as Lightning and DDP will divide the loss."""
-        if self.accumulate is None:
-            return None
+    def _count_items(self, epoch: Epoch, first: int, stop: int) -> list[float]:
+        """Return, per step, the labels of its whole optimizer step, divided as Lightning and DDP divide the loss."""
         world_size, steps = self.schedule.world_size, np.arange(epoch.first_step, len(self))
-        targets = epoch.plan.batches.with_values(self.schedule.split.targets[epoch.examples]).reduce(np.add)
-        per_step = targets.reshape(-1, world_size).sum(axis=1) * ((first <= steps) & (steps < stop))
-        windows = steps // self.accumulate - epoch.first_step // self.accumulate
-        return (np.maximum(np.bincount(windows, per_step), 1)[windows] / (world_size * self.accumulate)).tolist()
+        per_batch = epoch.plan.batches.with_values(self.order.split.targets[epoch.examples]).reduce(np.add)
+        per_step = np.where((first <= steps) & (steps < stop), per_batch.reshape(-1, world_size).sum(axis=1), 0)
+        optimizer_steps = steps // self.accumulate - epoch.first_step // self.accumulate
+        labels = np.maximum(np.bincount(optimizer_steps, per_step), 1)
+        return (labels[optimizer_steps] / (world_size * self.accumulate)).tolist()
+
+
+def _describe_shapes(schedules: Sequence[Schedule], collator: Collator) -> list[str]:
+    """Return what giving batches their shape adds to the examples of the first epoch, or takes from them."""
+    split, epochs, lines = schedules[0].split, [schedule.epoch(0) for schedule in schedules], []
+    batches = Ragged.concatenate([epoch.plan.batches.with_values(split.lengths[epoch.examples]) for epoch in epochs])
+    if collator.height and (fillers := int((collator.height - batches.lengths.clip(1)).sum())):
+        lines.append(f"{split.name}: {fillers:,} filler rows keep every batch {collator.height} high")
+    tokens, widths = int(batches.values.sum()), collator.widths(batches)
+    if widths is not None and (change := int(widths @ batches.lengths) - tokens):
+        what = f"cuts {-change:,} tokens" if collator.cuts else f"adds {change:,} tokens of padding"
+        lines.append(
+            f"{split.name}: {type(collator).__name__} {what} ({abs(change) / max(tokens, 1):.1%} of {tokens:,})"
+        )
+    return lines
 
 
 def _unchanged(batch: Any) -> Any:

@@ -56,6 +56,7 @@ class Model(LightningModule):
         self.model.train()
         self._metrics_by_prefix: dict[str, dict[str, Metric]] = {}
         self._isolation_checked = False
+        self._kept_columns: tuple[str, ...] = ()
 
     def _load(self, name: str | Path, pretrained: bool, changes: dict[str, Any]) -> torch.nn.Module:
         config = transformers.AutoConfig.from_pretrained(name, **changes)
@@ -82,7 +83,9 @@ class Model(LightningModule):
         raise NotImplementedError
 
     def setup(self, stage: str) -> None:
-        if self.data is not None and (stage == "predict" or len(self.data.catalog.sources) > 1):
+        if self.data is not None:
+            self._kept_columns = tuple(self.data.keep_columns or ())
+        if self.data is not None and (stage == "predict" or len(self.data.sources) > 1):
             self.data.row_ids = True
 
     def forward(self, **batch: Any) -> Any:
@@ -92,8 +95,9 @@ class Model(LightningModule):
         return self.model(**self.model_inputs(batch))
 
     def model_inputs(self, batch: Batch, *without: str) -> Batch:
-        """Return the batch without its row ids, and without the keys that are named."""
-        return {name: value for name, value in batch.items() if name not in (*_ROW_ID_KEYS, *without)}
+        """Return the batch without its row ids, the DataModule's `keep_columns` and the keys that are named."""
+        left_out = (*_ROW_ID_KEYS, *self._kept_columns, *without)
+        return {name: value for name, value in batch.items() if name not in left_out}
 
     def require_labels(self, batch: Batch) -> torch.Tensor:
         if "labels" not in batch:

@@ -8,7 +8,7 @@ import transformers
 from torchmetrics import Metric
 
 from litfeed.errors import DataError
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.models.base import Batch, Model, ModelOrName
 from litfeed.models.metrics import TokenLoss
 
@@ -39,7 +39,7 @@ class CausalLM(Model):
         self.max_new_tokens = max_new_tokens
 
     def make_metrics(self) -> Mapping[str, Metric]:
-        return {"loss": TokenLoss(self.data.catalog.names if self.data else ())}
+        return {"loss": TokenLoss(self.data.source_names if self.data else ())}
 
     def update_metrics(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
         logits = self(**self.model_inputs(batch, "labels")).logits[:, :-1]

@@ -11,7 +11,7 @@ from torchmetrics.classification import MulticlassF1Score, MultilabelF1Score
 
 from litfeed.datamodules import DataModule
 from litfeed.datamodules.supervised.labels import MULTI_LABEL, REGRESSION, SINGLE_LABEL
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.models.base import Batch, ModelOrName
 from litfeed.models.labelled import CHECKPOINT_KEY, LabelledModel
 from litfeed.models.metrics import Correlation

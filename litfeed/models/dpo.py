@@ -9,7 +9,7 @@ import transformers
 from torch.nn.functional import cross_entropy, logsigmoid
 from torchmetrics import MeanMetric, Metric
 
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.models.base import Batch, Model, ModelOrName
 
 

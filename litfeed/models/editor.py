@@ -8,7 +8,7 @@ import transformers
 from torchmetrics import Metric
 
 from litfeed.datamodules import DataModule
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.models.base import Batch, Model, ModelOrName
 from litfeed.models.metrics import TokenLoss
 
@@ -62,7 +62,7 @@ class Editor(Model):
         return losses.sum() / max(len(losses), 1)
 
     def make_metrics(self) -> Mapping[str, Metric]:
-        return {"loss": TokenLoss(self.data.catalog.names if self.data else ())}
+        return {"loss": TokenLoss(self.data.source_names if self.data else ())}
 
     def update_metrics(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
         losses, rows = self.token_losses(batch)

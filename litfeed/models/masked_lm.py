@@ -10,7 +10,7 @@ from torchmetrics import MeanMetric, Metric
 
 from litfeed.datamodules import DataModule, TextDataModule
 from litfeed.errors import DataError
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.models.base import Batch, Model
 from litfeed.models.metrics import TokenLoss
 
@@ -41,7 +41,7 @@ class MaskedLM(Model):
         return cross_entropy(logits, labels, reduction="sum") / max(len(labels), 1)
 
     def make_metrics(self) -> Mapping[str, Metric]:
-        return {"loss": TokenLoss(self.data.catalog.names if self.data else ()), "accuracy": MeanMetric()}
+        return {"loss": TokenLoss(self.data.source_names if self.data else ()), "accuracy": MeanMetric()}
 
     def update_metrics(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
         logits, labels, rows = self._labelled_tokens(batch)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torchmetrics import Metric
 
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.models.causal_lm import CausalLM
 
 

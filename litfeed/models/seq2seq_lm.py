@@ -9,7 +9,7 @@ from torchmetrics import Metric
 
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.models.base import Batch, Model, ModelOrName
 from litfeed.models.metrics import TokenLoss
 from litfeed.models.rouge import Rouge
@@ -42,7 +42,7 @@ class Seq2SeqLM(Model):
         self.rouge = rouge
 
     def make_metrics(self) -> Mapping[str, Metric]:
-        metrics: dict[str, Metric] = {"loss": TokenLoss(self.data.catalog.names if self.data else ())}
+        metrics: dict[str, Metric] = {"loss": TokenLoss(self.data.source_names if self.data else ())}
         if self.rouge:
             metrics["rouge"] = Rouge()
         return metrics

@@ -10,7 +10,7 @@ from torchmetrics import MeanMetric, Metric
 from litfeed.datamodules import DataModule
 from litfeed.datamodules.supervised.labels.vocabulary import split_tag
 from litfeed.datamodules.supervised.views import FIRST_WORD, WORD_STARTS
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.models.base import Batch
 from litfeed.models.labelled import LabelledModel
 from litfeed.models.metrics import EntityF1

@@ -6,7 +6,7 @@ import torch
 import transformers
 from torch.nn.functional import cross_entropy
 
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.models.base import Batch, ModelOrName
 from litfeed.models.causal_lm import CausalLM
 

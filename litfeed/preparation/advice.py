@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from litfeed.errors import DataError, excerpt
-from litfeed.layouts.columns import is_own_key
+from litfeed.layouts.columns import is_internal_key
 
 _MOST_LISTED = 30
 
@@ -20,7 +20,7 @@ class MissingField(DataError):
 
     def __init__(self, *fields: str, lead: str = "", hint: str = "") -> None:
         self.fields, self.hint = list(fields), hint
-        super().__init__(f"{lead}no column holds {' or '.join(map(excerpt, fields))}")
+        super().__init__(f"{lead}no column holds {' or '.join(map(excerpt, fields))}", "missing_field")
 
 
 class MissingColumn(DataError):
@@ -40,5 +40,5 @@ def ignore_advice(ignored: Collection[str], names: Iterable[Any]) -> str:
 
 def listed(names: Iterable[Any]) -> str:
     """Columns as a message lists them."""
-    shown = [excerpt(name) for name in names if not is_own_key(name)]
+    shown = [excerpt(name) for name in names if not is_internal_key(name)]
     return ", ".join(shown[:_MOST_LISTED] + ["…"] * (len(shown) > _MOST_LISTED)) or "none"

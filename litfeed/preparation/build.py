@@ -1,132 +1,165 @@
-"""Filling a draft: encoding the parts that are new, and copying those that another entry already holds."""
+"""Building one entry. Workers encode and write; this process only lists which chunk lies in which shard."""
 
-import gc
-import shutil
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from itertools import accumulate, groupby, islice
-from typing import Any
+import contextlib
+import uuid
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
 
+import numpy as np
 from tqdm.auto import tqdm
 
+from litfeed.digests import hash_file, write_record
 from litfeed.errors import DataError
 from litfeed.preparation.chunk_encoder import ChunkEncoder
-from litfeed.preparation.workers import Result, Task
+from litfeed.preparation.shard_writer import ShardWriter, WrittenShard, seldom_collecting
+from litfeed.preparation.tasks import Work
+from litfeed.preparation.workers import Workers
 from litfeed.sources import Part
-from litfeed.sources.part import CHUNK_BYTES
-from litfeed.store import FORMAT, Cache, Shard, Store, Writer
-from litfeed.store.layout import Manifest, PartRecord
-from litfeed.store.reader import read_manifest
-
-Run = Callable[[ChunkEncoder, Iterable[Task], int | None], Iterator[Result]]
+from litfeed.store import FORMAT, Cache, Store
+from litfeed.store.manifest import DRAFT, MANIFEST, Manifest, PartRecord, Segment, read_manifest
+from litfeed.store.shard import SUFFIX, ChunkId, ChunkRecord, Shard, write_shard
 
 
-def bad_row(place: str, cause: str, allowed: int) -> DataError:
-    if allowed:
-        return DataError(f"{place}: {cause}\nThat is more than max_bad_rows={allowed} bad rows. Fix them or raise it.")
-    return DataError(f"{place}: {cause}\nFix the row, mend it with `transform`, or skip such rows with max_bad_rows.")
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """A chunk is many small objects with no cycles, and searching them for some takes a third of the time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
+class _StoredChunk(NamedTuple):
+    record: ChunkRecord
+    shard: str
+    """As `Manifest.shards` names it."""
+    position: int
+    """Among the chunks of its shard."""
+    first_row: int
 
 
 class Build:
-    def __init__(self, cache: Cache, key: str, label: str, parts: Sequence[Part], digests: Sequence[str]) -> None:
-        self.cache, self.key, self.label, self.parts = cache, key, label, parts
-        records = [PartRecord(part.name, digest) for part, digest in zip(parts, digests, strict=True)]
-        self.writer = Writer(cache.draft(key), Manifest(FORMAT, label, records))
-        self.records = self.writer.manifest.parts
-        self.bad_rows = self.writer.count_bad_rows()
+    """One attempt to build an entry. The caller holds the entry's lock.
 
-    def finish(self, recipe: ChunkEncoder, run: Run, max_bad_rows: int, reuse: bool) -> None:
-        self.max_bad_rows = max_bad_rows
-        begun = max((index for index, record in enumerate(self.records) if record.chunks), default=0)
-        donors = self._find_donors() if reuse else {}
-        is_cached = [record.digest in donors and not record.chunks for record in self.records]
-        for cached, group in groupby(range(begun, len(self.parts)), is_cached.__getitem__):
-            if cached:
-                for index in group:
-                    self._copy(index, *donors[self.records[index].digest])
+    Args:
+        cache: Where the entry goes.
+        key: The entry's key.
+        source: The source's name.
+        parts: What is encoded.
+        digests: The hash by which each part is known in the cache.
+        from_scratch: Use no shard that exists already.
+    """
+
+    def __init__(
+        self, cache: Cache, key: str, source: str, parts: Sequence[Part], digests: Sequence[str], from_scratch: bool
+    ) -> None:
+        self.cache, self.key, self.folder = cache, key, cache.entries / key
+        self.source, self.parts, self.digests = source, parts, digests
+        self.id = uuid.uuid4().hex
+        self._chunks: dict[ChunkId, _StoredChunk] = {}
+        self._bad_rows = 0
+        self._borrowed_parts: set[int] = set()
+        if not from_scratch:
+            self._borrow_parts()
+            self._take_up_earlier_build()
+        write_record(self.folder / DRAFT, self._manifest(sorted(self._chunks)))
+
+    def run(self, chunk_encoder: ChunkEncoder, workers: Workers, max_bad_rows: int) -> None:
+        """Encode what no shard holds yet, and publish the entry."""
+        parts = {number: part for number, part in enumerate(self.parts) if number not in self._borrowed_parts}
+        done = frozenset(self._chunks)
+        work = Work(parts, chunk_encoder.read_options, done)
+        writer = ShardWriter(chunk_encoder, self.folder, self.id, done, work.shard_bytes, max_bad_rows)
+        chunk_encoder.engine.expect(work.size or 0)
+        bar = tqdm(desc=f"Preparing {self.source}", total=work.size, unit="B", unit_scale=True, delay=0.1, leave=False)
+        columns: set[frozenset[str]] = set()
+        with bar, contextlib.closing(workers.run(writer, work)) as results, seldom_collecting():
+            for result in results:
+                for shard in result.shards:
+                    self._add_written(shard)
+                    if shard.columns:
+                        columns.add(shard.columns)
+                    if len(columns) > 1 or self._bad_rows > max_bad_rows:
+                        self._raise_first_fault(shard.chunks[-1].id, max_bad_rows)
+                bar.update(result.size)
+        for part in self.parts:
+            part.check_unchanged()
+        manifest = self._manifest(sorted(self._chunks))
+        self.cache.store_of(manifest).describe()
+        self.cache.publish(self.key, manifest)
+
+    def _borrow_parts(self) -> None:
+        """Find the parts that other entries hold already. Their shards are listed, and nothing is copied."""
+        wanted: dict[str, list[int]] = {}
+        for number, digest in enumerate(self.digests):
+            wanted.setdefault(digest, []).append(number)
+        for key in self.cache.keys_with_same_encoding(self.key):
+            other = read_manifest(self.cache.entries / key / MANIFEST)
+            if other is None or not any(part.digest in wanted for part in other.parts) or not self.cache.open(key):
+                continue
+            shards = [_locate(name, Shard.open(self.cache.entries / name).header.chunks) for name in other.shards]
+            for part in other.parts:
+                chunks = [each for s in part.segments for each in shards[s.shard][s.first_chunk : s.stop_chunk]]
+                for number in wanted.pop(part.digest, ()):
+                    self._borrowed_parts.add(number)
+                    for chunk in chunks:
+                        self._add((number, *chunk.record.id[1:]), chunk)
+
+    def _take_up_earlier_build(self) -> None:
+        """Keep the sound shards of a build that was interrupted, or whose entry has been damaged since."""
+        earlier = read_manifest(self.folder / DRAFT) or read_manifest(self.folder / MANIFEST)
+        if earlier is None:
+            return
+        self.id = earlier.build
+        for path in sorted(self.folder.glob(f"*{SUFFIX}")):
+            if hash_file(path).hexdigest() != path.stem or (header := Shard.open(path).header).build != self.id:
+                continue
+            for chunk in _locate(f"{self.key}/{path.name}", header.chunks):
+                if chunk.record.id[0] not in self._borrowed_parts:
+                    self._add(chunk.record.id, chunk)
+
+    def _add_written(self, shard: WrittenShard) -> None:
+        if shard.data is not None:
+            write_shard(self.folder / shard.name, shard.data)
+        for chunk in _locate(f"{self.key}/{shard.name}", shard.chunks):
+            self._add(chunk.record.id, chunk)
+
+    def _add(self, chunk_id: ChunkId, chunk: _StoredChunk) -> None:
+        if chunk_id not in self._chunks:
+            self._chunks[chunk_id] = chunk
+            self._bad_rows += chunk.record.bad_rows
+
+    def _raise_first_fault(self, last: ChunkId, max_bad_rows: int) -> None:
+        """Look at the source up to the chunk `last`, all of which is stored by now, so that places are right."""
+        store = self.cache.store_of(self._manifest(sorted(chunk for chunk in self._chunks if chunk <= last)))
+        check_bad_rows(store, max_bad_rows)
+        store.describe()
+
+    def _manifest(self, chunk_ids: Sequence[ChunkId]) -> Manifest:
+        parts = [PartRecord(part.name, digest) for part, digest in zip(self.parts, self.digests, strict=True)]
+        shard_numbers: dict[str, int] = {}
+        lines_so_far = [0] * len(parts)
+        for chunk_id in chunk_ids:
+            record, shard_name, index, first_row = self._chunks[chunk_id]
+            part, shard = parts[chunk_id[0]], shard_numbers.setdefault(shard_name, len(shard_numbers))
+            last = part.segments[-1] if part.segments else None
+            if last is not None and (last.shard, last.stop_chunk) == (shard, index):
+                part.segments[-1] = last._replace(stop_chunk=index + 1, rows=last.rows + record.rows)
             else:
-                self._encode(recipe, run, list(group))
-        self._check_unchanged(self.parts)
-        self.writer.commit(now=True)
+                part.segments.append(
+                    Segment(shard, index, index + 1, first_row, record.rows, lines_so_far[chunk_id[0]])
+                )
+            part.rows += record.rows
+            lines_so_far[chunk_id[0]] += record.line_count
+        return Manifest(FORMAT, self.source, self.id, parts, list(shard_numbers))
 
-    def _encode(self, recipe: ChunkEncoder, run: Run, indices: list[int]) -> None:
-        sizes = [self.parts[index].size for index in indices]
-        size = None if None in sizes else sum(filter(None, sizes))
-        recipe.engine.expect(size or 0)
-        owners: deque[list[tuple[int, int]]] = deque()
-        results: Any = run(recipe, self._tasks(recipe, indices, owners), size)
-        bar = tqdm(desc=f"Preparing {self.label}", total=size, unit="B", unit_scale=True, delay=0.1, leave=False)
-        with bar, closing(results), _seldom_collecting():
-            for shard, counts in results:
-                chunks = owners.popleft()
-                self._check_unchanged({self.parts[index] for index, _ in chunks})
-                self._append(shard)
-                for (index, _), count in zip(chunks, counts, strict=True):
-                    self.records[index].rows += count
-                    self.records[index].chunks += 1
-                self.writer.commit()
-                bar.update(sum(weight for _, weight in chunks))
 
-    def _tasks(self, recipe: ChunkEncoder, indices: list[int], owners: deque[list[tuple[int, int]]]) -> Iterator[Task]:
-        """Chunks not yet written, small ones gathered. `owners` gets each one's part and size."""
-        task: Task = []
-        owned: list[tuple[int, int]] = []
-        weight = 0
-        for index in indices:
-            for chunk in islice(self.parts[index].chunks(recipe.reading), self.records[index].chunks, None):
-                task.append(chunk)
-                owned.append((index, chunk.size))
-                if (weight := weight + chunk.size) >= CHUNK_BYTES // 2 or len(task) == 1024:
-                    owners.append(owned)
-                    yield task
-                    task, owned, weight = [], [], 0
-        if task:
-            owners.append(owned)
-            yield task
+def check_bad_rows(store: Store, allowed: int) -> None:
+    """Raise a `DataError` for the first bad row beyond the number that is allowed."""
+    bad = {event: rows for event, rows in store.row_events().items() if event.status == "bad"}
+    rows = np.unique(np.concatenate([np.zeros(0, np.int64), *bad.values()]))
+    if len(rows) <= allowed:
+        return
+    cause = min(event.cause for event, own_rows in bad.items() if rows[allowed] in own_rows)
+    if allowed:
+        remedy = f"That is more than max_bad_rows={allowed} bad rows. Fix them or raise it."
+    else:
+        remedy = "Fix the row, mend it with `transform`, or skip such rows with max_bad_rows."
+    raise DataError(f"{store.place(rows[allowed])}: {cause}\n{remedy}", "bad_rows")
 
-    def _copy(self, index: int, store: Store, first_row: int, record: PartRecord) -> None:
-        for shard in store.shards(first_row, first_row + record.rows):
-            name = self.parts[index].name
-            shard.files = [span._replace(name=name) if span.name == record.name else span for span in shard.files]
-            self._append(shard)
-        self.records[index].rows, self.records[index].chunks = record.rows, record.chunks
-        self.writer.commit()
 
-    def _append(self, shard: Shard) -> None:
-        for row, event in shard.events:
-            self.bad_rows += event.status == "bad"
-            if event.status == "bad" and self.bad_rows > self.max_bad_rows:
-                raise bad_row(shard.place(row), event.cause, self.max_bad_rows)
-        self.writer.append(shard)
-
-    def _check_unchanged(self, parts: Iterable[Part]) -> None:
-        try:
-            for part in parts:
-                part.check_unchanged()
-        except DataError:
-            shutil.rmtree(self.writer.folder, ignore_errors=True)
-            raise
-
-    def _find_donors(self) -> dict[str, tuple[Store, int, PartRecord]]:
-        donors: dict[str, tuple[Store, int, PartRecord]] = {}
-        wanted = {record.digest for record in self.records}
-        for key in self.cache.relatives(self.key):
-            manifest = read_manifest(self.cache.entries / key)
-            if manifest and any(part.digest in wanted for part in manifest.parts) and (store := self.cache.open(key)):
-                first_rows = accumulate((part.rows for part in manifest.parts), initial=0)
-                for part, first_row in zip(manifest.parts, first_rows, strict=False):
-                    donors.setdefault(part.digest, (store, first_row, part))
-                wanted -= donors.keys()
-        return donors
+def _locate(shard: str, records: Sequence[ChunkRecord]) -> list[_StoredChunk]:
+    first_rows = accumulate((record.rows for record in records), initial=0)
+    return [_StoredChunk(record, shard, index, next(first_rows)) for index, record in enumerate(records)]

@@ -1,144 +1,254 @@
-"""Everything that turns one source's chunks into a shard. It is all that a worker needs."""
+"""From chunks of a source to examples: a row goes through the transform, then `columns`, then the Encoder."""
+
+from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from litfeed.columns import make_column, make_kept_column
 from litfeed.digests import digest
 from litfeed.errors import DataError, excerpt
 from litfeed.events import Drop, RowEvent, RowEvents
-from litfeed.examples import ROW, TARGETS, Examples
+from litfeed.examples import ROW, STANDARD_KINDS, TARGETS, Examples
 from litfeed.fingerprint import fingerprint
+from litfeed.kinds import Object, PerToken, Tokens
 from litfeed.layouts.columns import FILE, Columns, columns_in
-from litfeed.layouts.values import folded
-from litfeed.preparation.columns import check_columns
-from litfeed.preparation.encoder import Encoder
+from litfeed.layouts.values import normalize_name
+from litfeed.preparation.column_map import check_columns
+from litfeed.preparation.encoder import AbsentField, Encoder, Record, check_outputs
 from litfeed.preparation.leftovers import Leftovers
-from litfeed.preparation.rows import RowReader
-from litfeed.preparation.transform import resolve, with_tokenizer
-from litfeed.ragged import Array, Ragged
-from litfeed.sources import Chunk, Row, Rows
-from litfeed.store import FORMAT, Shard
-from litfeed.store.layout import FileSpan
+from litfeed.preparation.row_reader import Records, RowReader
+from litfeed.preparation.transform import Transform, apply_transform, resolve, with_tokenizer
+from litfeed.ragged import Array
+from litfeed.sources import Chunk, ReadOptions, Row, Rows
+from litfeed.sources.labelled import attach_class_names
+from litfeed.store import FORMAT, EncodedRows, FileSpan
 from litfeed.tokenization import Engine
 
 
-class ChunkEncoder:
-    """A row goes through the transform, then `columns`, then the encoder."""
+@dataclasses.dataclass(frozen=True)
+class RowOptions:
+    """The user's options that act on each row. `DataModule` describes them."""
 
-    def __init__(
-        self, encoder: Encoder, engine: Engine, columns: Columns | None, transform: Any, ignored: Sequence[Any] = ()
-    ) -> None:
-        transform = resolve("transform", transform)
+    columns: Columns | None = None
+    transform: str | Transform | None = None
+    ignore_columns: Sequence[int | str] = ()
+    keep_columns: Sequence[str] = ()
+
+
+class SelfEncodingChunk(ABC):
+    """A chunk that chooses its rows by what they encode to, as a calibration sample does."""
+
+    @abstractmethod
+    def encode_with(self, chunk_encoder: ChunkEncoder) -> EncodedRows: ...
+
+
+class ChunkEncoder:
+    """All that a worker needs to turn one source's chunks into examples.
+
+    Args:
+        encoder: The task's Encoder. A copy of it is bound to the engine.
+        engine: The tokenizer.
+        options: What to do with a row before the Encoder reads it.
+    """
+
+    def __init__(self, encoder: Encoder, engine: Engine, options: RowOptions) -> None:
+        transform = resolve("transform", options.transform)
         if transform is not None and not callable(transform):
             raise DataError(f"transform is {excerpt(transform)}; expected a function or its import path.")
+        self.transform = None if transform is None else with_tokenizer(transform, engine.tokenizer, engine.processor)
         self.engine = engine
-        self.encoder = encoder.bound(engine, Leftovers(ignored))
-        self.columns = dict(columns or {})
+        self.encoder = encoder.bound(engine, Leftovers(options.ignore_columns))
+        check_outputs(self.encoder)
+        self.columns = dict(options.columns or {})
         check_columns(self.columns)
-        self.transform = transform and with_tokenizer(transform, engine.tokenizer, engine.processor)
-        reading, named = self.encoder.reading(), columns_in(self.columns)
-        by_position = any(isinstance(column, int) for column in named)
-        self.reading = dataclasses.replace(
-            reading,
-            names=(*reading.names, *(folded(name) for column in named for name in (column, str(column).split(".")[0]))),
-            headerless=reading.headerless or by_position,
-            same_width=by_position,
-            fragments=reading.fragments and transform is None,
-            unwraps=transform is None,  # a transform sees the row as the file has it
-            ignored=tuple(sorted(self.encoder.leftovers.ignored)),
-        )
-        self.reader = RowReader(self.encoder, self.columns, self.reading.names)
-        self.ingredients = {
+        self.keep_columns = list(options.keep_columns)
+        self.read_options = self._make_read_options()
+        self.reader = RowReader(self.encoder, self.columns, self.read_options.names, self.keep_columns)
+        self.hashes = {
             "tokenizer or template": engine.identity,
-            "task settings": digest(fingerprint(encoder), encoder.version, self.reading),
+            "task settings": digest(fingerprint(encoder), encoder.version, self.read_options),
             "columns": digest(sorted(self.columns.items())),
             "transform": fingerprint(transform),
         }
-        self.key = digest(FORMAT, self.ingredients)
+        """A hash of each thing that decides the examples, by the name that an error about a checkpoint gives it."""
+        self.key = digest(FORMAT, self.hashes, self.keep_columns)
 
-    def __call__(self, chunks: Sequence[Chunk]) -> tuple[Shard, list[int]]:
-        """The chunks as one shard, and the number of rows in each."""
-        parsed = [chunk.parse() for chunk in chunks]
-        events, records, owners, files = RowEvents(), list[Any](), list[int](), []
-        first = 0
-        for rows in parsed:
-            if rows.rows:
-                files.append(FileSpan(first, rows.file, rows.unit))
-                self._read(rows, first, records, owners, events)
-            first += len(rows.rows)
-        hashes = self._hash(records, owners, first, events)
-        examples = self._encode(records, np.array(owners, np.int64), events)
-        self._note_leftovers(0, events)
-        unexplained = np.ones(first, bool)
-        unexplained[[row for row, event in events if event.status in ("bad", "dropped")]] = False
-        unexplained[examples.numbers(ROW) if len(examples) else []] = False
-        events += [
-            (row, RowEvent("dropped", "other", "gave no example")) for row in np.flatnonzero(unexplained).tolist()
-        ]
-        lines = np.concatenate([np.asarray(rows.lines, np.int64) for rows in parsed])
-        return Shard(examples, lines, hashes, files, sorted(set(events))), [len(rows.rows) for rows in parsed]
+    def encode(self, chunks: Sequence[Chunk]) -> EncodedRows:
+        return self.encode_parsed([chunk.parse() for chunk in chunks])
 
-    def _read(self, parsed: Rows, first: int, records: list[Any], owners: list[int], events: RowEvents) -> None:
-        numbered = [(first + index, row) for index, row in enumerate(parsed.rows) if index not in parsed.faults]
-        events += [(first + index, RowEvent("bad", "other", cause)) for index, cause in parsed.faults.items()]
+    def encode_parsed(self, chunks: Sequence[Rows]) -> EncodedRows:
+        """Return the examples of all the chunks together, with every row's line, hash and events."""
+        events, read, files, row_count = RowEvents(), Records(), [], 0
+        for chunk in chunks:
+            if chunk.rows:
+                files.append(FileSpan(row_count, chunk.file, chunk.unit))
+                self._read(chunk, row_count, read, events)
+            row_count += len(chunk.rows)
+        hashes = self._hash(read, row_count, events)
+        examples = self._encode(read, events)
+        self._report_leftovers(0, events)
+        _report_rows_without_example(examples, row_count, events)
+        lines = np.concatenate([np.asarray(chunk.lines, np.int64) for chunk in chunks])
+        return EncodedRows(examples, lines, hashes, files, sorted(set(events)))
+
+    def _make_read_options(self) -> ReadOptions:
+        options, named = self.encoder.read_options(), columns_in(self.columns)
+        by_position = any(isinstance(column, int) for column in named)
+        names = [normalize_name(name) for column in named for name in (column, str(column).split(".")[0])]
+        return dataclasses.replace(
+            options,
+            names=(*options.names, *names),
+            headerless=options.headerless or by_position,
+            same_width=by_position,
+            # A transform sees the row as the file has it.
+            fragments=options.fragments and self.transform is None,
+            unwraps=self.transform is None,
+            ignored=tuple(sorted(self.encoder.leftovers.ignored)),
+        )
+
+    def _read(self, chunk: Rows, first_row: int, into: Records, events: RowEvents) -> None:
+        if self.read_options.class_names:
+            attach_class_names(chunk)
+        numbered = [(first_row + index, row) for index, row in enumerate(chunk.rows) if index not in chunk.faults]
+        events += [(first_row + index, RowEvent("bad", "unreadable", cause)) for index, cause in chunk.faults.items()]
         if self.transform is not None:
             numbered = [(number, made) for number, row in numbered for made in self._transformed(number, row, events)]
         if self.encoder.reads_path:
-            numbered = [(number, {**row, FILE: parsed.file}) for number, row in numbered]
-        read, read_from = self.reader.read(numbered, events)
-        records += read
-        owners += read_from
-        for guess in parsed.guesses:
+            numbered = [(number, {**row, FILE: chunk.file}) for number, row in numbered]
+        self.reader.read(numbered, into, events)
+        for guess in chunk.guesses:
             self.encoder.leftovers.guess(guess)
-        self._note_leftovers(first, events)
+        self._report_leftovers(first_row, events)
 
-    def _note_leftovers(self, first: int, events: RowEvents) -> None:
-        """They concern no row in particular, and are kept with the chunk's first."""
-        events += [(first, event) for event in self.encoder.leftovers.take()]
+    def _report_leftovers(self, first_row: int, events: RowEvents) -> None:
+        """Unread columns and guesses concern no row in particular, and are stored with the chunk's first."""
+        events += [(first_row, event) for event in self.encoder.leftovers.take()]
 
     def _transformed(self, number: int, row: Row, events: RowEvents) -> list[Row]:
+        assert self.transform is not None
         try:
-            made = self.transform(row)
-            rows: list[Any] = [] if made is None else [made] if isinstance(made, Mapping | str) else list(made)
-            if not all(isinstance(each, Mapping) for each in rows):
-                raise DataError(f"the transform returned {excerpt(made)}; expected a row, a list of rows or None.")
-            if not rows:
-                raise Drop("left out by the transform", "transform")
-            return [dict(each) for each in rows]
+            if rows := apply_transform(self.transform, row):
+                return rows
+            events.reject(number, Drop("left out by the transform", "transform"))
         except (Drop, DataError) as error:
             events.reject(number, error)
         except Exception as error:
-            events.reject(number, DataError(f"the transform raised {type(error).__name__}: {error}."))
+            events.reject(number, DataError(f"the transform raised {type(error).__name__}: {error}.", "transform"))
         return []
 
-    def _hash(self, records: list[Any], owners: list[int], count: int, events: RowEvents) -> Array:
-        """One hash a row, over all the records it gave. A record that cannot be hashed is taken out."""
-        hashes, key, broken = [0] * count, self.encoder.key, []
-        for index, (record, row) in enumerate(zip(records, owners, strict=True)):
+    def _hash(self, read: Records, row_count: int, events: RowEvents) -> Array:
+        """Return one hash a row, over all the records that it gave. A record that cannot be hashed is taken out."""
+        hashes, key, broken = [0] * row_count, self.encoder.key, []
+        for index, (record, row) in enumerate(zip(read.records, read.row_numbers, strict=True)):
             try:
                 hashes[row] = xxh3_64_intdigest(key(record), hashes[row])
             except UnicodeEncodeError:
                 broken.append(index)
                 events.reject(row, DataError("the text holds half of a surrogate pair, which is no character."))
+            except AbsentField as error:
+                broken.append(index)
+                events.reject(row, record.lacks(error.fields[0]))
         for index in reversed(broken):
-            del records[index], owners[index]
+            read.remove(index)
         return np.array(hashes, np.uint64)
 
-    def _encode(self, records: list[Any], owners: Array, events: RowEvents) -> Examples:
-        if not records:
-            return Examples({})
-        examples = self.encoder.encode(records, inner_events := RowEvents())
-        events += [(int(owners[index]), event) for index, event in inner_events]
+    def _encode(self, read: Records, events: RowEvents) -> Examples:
+        examples = self._run_encoder(read, events)
         if not len(examples):
             return Examples({})
         positions = examples.numbers(ROW)
+        examples = self._with_kinds(examples)
         if (positions[1:] < positions[:-1]).any():
             examples = examples.take(positions.argsort(kind="stable"))
-        examples.columns[ROW] = owners[examples.numbers(ROW)]
-        if isinstance(examples.aligned().columns.get("input_ids"), Ragged):
-            examples.columns.setdefault(TARGETS, examples.count_targets().astype(np.int32))
+        if "input_ids" in examples.columns and TARGETS not in examples.columns:
+            examples.columns[TARGETS] = examples.count_targets().astype(np.int32)
+        if self.keep_columns:
+            examples = self._with_kept_columns(examples, read, events)
+        examples.columns[ROW] = np.array(read.row_numbers, np.int64)[examples.numbers(ROW)]
+        return examples if len(examples) else Examples({})
+
+    def _run_encoder(self, read: Records, events: RowEvents) -> Examples:
+        while read.records:
+            record_events = RowEvents()
+            try:
+                examples = self.encoder.encode(read.records, record_events)
+            except AbsentField as error:  # from a user's `encode`, which cannot tell which record it was
+                _reject_records_without(error, read, events)
+                continue
+            events += [(read.row_numbers[index], event) for index, event in record_events]
+            return examples
+        return Examples({})
+
+    def _with_kinds(self, examples: Examples) -> Examples:
+        declared = self.encoder.outputs
+        examples = examples.with_columns({}, declared).with_inferred_kinds()
+        if not examples.streams():
+            raise DataError(
+                f"{type(self.encoder).__name__} gives no stream of tokens, by whose length batches are formed. "
+                'Name one in its outputs, as in outputs = {"query": Tokens()}.'
+            )
+        examples.check_lengths()
+        for name in examples.columns:
+            if name in declared or name in STANDARD_KINDS:
+                continue
+            if isinstance(examples.kind(name), Tokens):
+                self.encoder.leftovers.guess(f'"{name}" is taken for a stream of tokens')
+            elif isinstance(examples.kind(name), PerToken):
+                self.encoder.leftovers.guess(f'"{name}" is as long as "input_ids", so it is cut and padded with it')
         return examples
+
+    def _with_kept_columns(self, examples: Examples, read: Records, events: RowEvents) -> Examples:
+        for index, name in enumerate(self.keep_columns):
+            if name in examples.columns:
+                raise DataError(
+                    f'keep_columns names "{name}", but the task already makes a column of that name. '
+                    "Leave it out, or copy it to another name with `transform`."
+                )
+            values = [kept[index] for kept in read.kept_values]
+            try:
+                column, kind = make_kept_column(name, [values[at] for at in examples.numbers(ROW).tolist()])
+            except DataError:
+                examples = examples.without_rows(_reject_unstorable(name, values, read, events))
+                if not len(examples):
+                    return examples
+                column, kind = make_kept_column(name, [values[at] for at in examples.numbers(ROW).tolist()])
+            examples = examples.with_columns({name: column}, {name: kind})
+        return examples
+
+
+def _reject_records_without(error: AbsentField, read: Records, events: RowEvents) -> None:
+    field = error.fields[0]
+    lacking = [index for index, each in enumerate(read.records) if isinstance(each, Record) and field not in each]
+    if not lacking:
+        raise error
+    for index in reversed(lacking):
+        events.reject(read.row_numbers[index], read.records[index].lacks(field))
+        read.remove(index)
+
+
+def _reject_unstorable(name: str, values: list[Any], read: Records, events: RowEvents) -> Array:
+    """Return the positions of the records whose kept value is not plain data."""
+    positions = []
+    for index, value in enumerate(values):
+        try:
+            make_column(name, [value], Object())
+        except DataError as error:
+            events.reject(read.row_numbers[index], error)
+            positions.append(index)
+    return np.array(positions)
+
+
+def _report_rows_without_example(examples: Examples, row_count: int, events: RowEvents) -> None:
+    """Count the rows for which the Encoder returned nothing and gave no cause."""
+    unexplained = np.ones(row_count, bool)
+    unexplained[[row for row, event in events if event.status in ("bad", "dropped")]] = False
+    if len(examples):
+        unexplained[examples.numbers(ROW)] = False
+    for row in np.flatnonzero(unexplained).tolist():
+        events.reject(row, Drop("gave no example", "no_example"))

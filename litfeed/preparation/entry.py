@@ -1,72 +1,78 @@
-"""One split of one source under one recipe: the unit that is cached."""
+"""The unit that is cached: one split of one source, encoded in one way."""
 
-import shutil
 from collections.abc import Sequence
-
-import numpy as np
 
 from litfeed.digests import digest
 from litfeed.errors import DataError
-from litfeed.preparation.build import Build, Run, bad_row
+from litfeed.preparation.build import Build, check_bad_rows
 from litfeed.preparation.chunk_encoder import ChunkEncoder
+from litfeed.preparation.workers import Workers
 from litfeed.sources import Part
 from litfeed.store import Cache, Store
 from litfeed.tokenization import EngineMismatch
 
 
 class Entry:
-    def __init__(
-        self, cache: Cache, recipe: ChunkEncoder, label: str, parts: Sequence[Part], max_bad_rows: int
-    ) -> None:
-        self.cache, self.recipe, self.label, self.parts, self.max_bad_rows = cache, recipe, label, parts, max_bad_rows
-        self.digests = [digest(part.digest, part.name) if recipe.encoder.reads_path else part.digest for part in parts]
-        self.content = digest(self.digests)
-        self.key = f"{recipe.key[:20]}-{self.content[:20]}"
+    """An entry of the cache, which may or may not exist yet.
 
-    def open(self) -> Store | None:
-        """The finished entry, if there is a sound one."""
-        if (store := self.cache.open(self.key)) is None:
-            return None
-        store.rename([part.name for part in self.parts])
-        bad = {event: rows for event, rows in store.noted_rows().items() if event.status == "bad"}
-        if sum(map(len, bad.values())) > self.max_bad_rows:
-            row = int(np.sort(np.concatenate(list(bad.values())))[self.max_bad_rows])
-            cause = next(event.cause for event, rows in bad.items() if row in rows)
-            raise bad_row(store.place(row), cause, self.max_bad_rows)
+    Args:
+        cache: Where it is kept.
+        chunk_encoder: How its rows are encoded.
+        source: The source's name, for messages.
+        parts: The files, or whatever else holds its rows.
+        max_bad_rows: How many bad rows are skipped before that is an error.
+    """
+
+    def __init__(
+        self, cache: Cache, chunk_encoder: ChunkEncoder, source: str, parts: Sequence[Part], max_bad_rows: int
+    ) -> None:
+        self.cache, self.chunk_encoder = cache, chunk_encoder
+        self.source, self.parts, self.max_bad_rows = source, parts, max_bad_rows
+        reads_path = chunk_encoder.encoder.reads_path
+        self.digests = [digest(part.digest, part.name) if reads_path else part.digest for part in parts]
+        self.key = f"{chunk_encoder.key[:20]}-{digest(self.digests)[:20]}"
+
+    def prepare(self, workers: Workers, *, rebuild: bool = False) -> Store:
+        """Open the entry, and first build it if it is missing or damaged."""
+        store = None if rebuild else self._open()
+        if store is None:
+            self.cache.record_failure(self.key, None)
+            try:
+                with self.cache.writing(self.key):
+                    if rebuild or self.cache.open(self.key) is None:  # another job may have built it while we waited
+                        self._build(workers, from_scratch=rebuild)
+                    store = self.open_prepared()
+            except Exception as error:
+                self.cache.record_failure(self.key, str(error))
+                raise
+        self.chunk_encoder.encoder.check_cached(store)
         return store
 
-    def wait(self) -> Store:
-        """The entry that another process was to build."""
-        if (store := self.open()) is not None:
+    def open_prepared(self) -> Store:
+        """Open the entry that another process was to build."""
+        if (store := self._open()) is not None:
             return store
         if failure := self.cache.failure(self.key):
-            raise DataError(f"Preparing {self.label} failed on rank zero:\n{failure}")
+            raise DataError(f"Preparing {self.source} failed on rank zero:\n{failure}")
         raise DataError(
-            f"{self.label} is not prepared in {self.cache.folder}. If rank zero showed an error, that is the cause. "
+            f"{self.source} is not prepared in {self.cache.folder}. If rank zero showed an error, that is the cause. "
             "Otherwise use a cache_dir that every node sees, or set prepare_data_per_node=True."
         )
 
-    def build(self, run: Run, *, rebuild: bool = False) -> Store:
-        if not rebuild and (store := self.open()) is not None:
-            return store
-        self.cache.record_failure(self.key, None)
-        try:
-            with self.cache.writing(self.key):
-                if rebuild or self.cache.open(self.key) is None:  # another job may have built it while we waited
-                    self._write(run, fresh=rebuild)
-                return self.wait()
-        except Exception as error:
-            self.cache.record_failure(self.key, str(error))
-            raise
+    def _open(self) -> Store | None:
+        if (store := self.cache.open(self.key)) is None:
+            return None
+        # The same content may have been cached from another place, and messages should name today's.
+        store.manifest.source = self.source
+        for record, part in zip(store.manifest.parts, self.parts, strict=True):
+            record.name = part.name
+        check_bad_rows(store, self.max_bad_rows)
+        return store
 
-    def _write(self, run: Run, *, fresh: bool) -> None:
-        if fresh:
-            shutil.rmtree(self.cache.draft(self.key), ignore_errors=True)
+    def _build(self, workers: Workers, *, from_scratch: bool) -> None:
+        build = Build(self.cache, self.key, self.source, self.parts, self.digests, from_scratch)
         try:
-            build = Build(self.cache, self.key, self.label, self.parts, self.digests)
-            build.finish(self.recipe, run, self.max_bad_rows, reuse=not fresh)
+            build.run(self.chunk_encoder, workers, self.max_bad_rows)
         except EngineMismatch:
-            self.recipe.engine.trusts_quick = False
-            self._write(run, fresh=True)
-        else:
-            self.cache.publish(self.key)
+            self.chunk_encoder.engine.use_fast_backend = False
+            self._build(workers, from_scratch=True)

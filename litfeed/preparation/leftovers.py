@@ -1,4 +1,4 @@
-"""What reading leaves over. Nothing is passed over in silence: it is refused, or it is named at setup."""
+"""The columns and message keys that a task does not read. Each is refused, or is named at setup."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,14 +9,22 @@ import numpy as np
 from litfeed.errors import DataError, excerpt
 from litfeed.events import RowEvent
 from litfeed.layouts.columns import ANSWER, CONTEXT, FLAG, GENERATION_MEANINGS, LIKELY_CONTEXTS, MEDIA, Schema
-from litfeed.layouts.messages import BOOKKEEPING_KEYS, ROLE_KEYS, ROLES, TRAINING_WORDS, UNREAD_CALLS
+from litfeed.layouts.messages import BOOKKEEPING_KEYS, CALL_KEY_SUFFIXES, ROLE_KEYS, ROLES, TRAINING_WORDS
 from litfeed.layouts.missing import is_empty
-from litfeed.layouts.values import as_number, folded, is_chat, is_list_of_texts, is_prose, spelt_structure, texts_in
+from litfeed.layouts.values import (
+    as_number,
+    is_chat,
+    is_list_of_texts,
+    is_prose,
+    normalize_name,
+    parse_if_structure,
+    texts_in,
+)
 from litfeed.preparation.advice import ignore_advice, listed
 from litfeed.preparation.match import Match, Path
 from litfeed.sources import Row
 
-# Telling prose takes far longer than reading a row, so of each column a chunk has only this many values looked at.
+# Judging whether a value is prose takes far longer than reading a row, so only this many are judged a column and chunk.
 _VALUES_JUDGED = 16
 
 
@@ -28,27 +36,27 @@ class Leftovers:
     """
 
     def __init__(self, ignored: Iterable[Any] = ()) -> None:
-        self.ignored = frozenset(map(folded, ignored))
-        self._notes: set[RowEvent] = set()
+        self.ignored = frozenset(map(normalize_name, ignored))
+        self._events: set[RowEvent] = set()
         self._judged: Counter[str] = Counter()
 
     def take(self) -> list[RowEvent]:
-        """What has been gathered since the last call."""
-        events = sorted(self._notes)
-        self._notes.clear()
+        """Return the events gathered since the last call."""
+        events = sorted(self._events)
+        self._events.clear()
         self._judged.clear()
         return events
 
     def guess(self, what: str) -> None:
-        self._notes.add(RowEvent("guess", "guess", what))
+        self._events.add(RowEvent("guess", "guess", what))
 
     def unread(self, what: str, value: Any, read: Any = ()) -> None:
         """Name something as unread, and as prose if it holds some that is not also in `read`."""
-        self._notes.add(RowEvent("unread", "unread", what))
+        self._events.add(RowEvent("unread", "unread", what))
         if self._judged[what] < _VALUES_JUDGED and not is_empty(value):
             self._judged[what] += 1
             if _adds_prose(value, read):
-                self._notes.add(RowEvent("unread prose", "unread", what))
+                self._events.add(RowEvent("unread prose", "unread", what))
 
     def message_keys(self, keys: Mapping[str, Any], content: Any) -> None:
         """Refuse the unknown keys of a message that could change what is trained, and name the others."""
@@ -60,7 +68,7 @@ class Leftovers:
                 f"has the unknown key {listed(flags)}, which may say what is trained. If it does, turn it into "
                 f'"weight": 0 or 1 with `transform`; if not, {self.advice(*flags)}.'
             )
-        if calls := [key for key in filled if key.endswith(UNREAD_CALLS)]:
+        if calls := [key for key in filled if key.endswith(CALL_KEY_SUFFIXES)]:
             raise DataError(
                 f"has the unknown key {listed(calls)}, which may hold tools or calls to them. If it does, move them "
                 f'to "tool_calls" or the row\'s "tools" with `transform`; if not, {self.advice(*calls)}.'
@@ -69,7 +77,7 @@ class Leftovers:
             self.unread(f"message key {excerpt(key)}", value, content)
 
     def refuse_meaningful(self, subject: str, key: str, value: Any) -> None:
-        """For a key inside a message or another structure, where no task reads it."""
+        """Refuse a key with a well-known meaning inside a message or other structure, where no task reads it."""
         meaning = GENERATION_MEANINGS.get(key) or (CONTEXT if key in LIKELY_CONTEXTS and is_prose(value) else None)
         if meaning and not is_empty(value) and _matters(key, meaning, value, []):
             raise DataError(
@@ -78,7 +86,7 @@ class Leftovers:
             )
 
     def advice(self, *names: Any) -> str:
-        """How to lift a refusal. It repeats what is ignored already, since following it replaces that."""
+        """Return how to lift a refusal. It repeats what is ignored already, since following it replaces that."""
         return f"leave it out on purpose with {ignore_advice(self.ignored, names)}"
 
     def check_row(self, schema: Schema, match: Match, row: Row) -> None:
@@ -87,7 +95,7 @@ class Leftovers:
             value = row[name]
             if is_empty(value) or (match.keeps_numbers and _is_numeric(value)):
                 continue
-            meaning = schema.meanings.get(folded(name))
+            meaning = schema.meanings.get(normalize_name(name))
             if meaning is None and is_prose(value):  # one of the likely contexts
                 meaning = CONTEXT
             if meaning == ANSWER and not _awaits_answer(match, row):
@@ -108,7 +116,7 @@ class Leftovers:
                 continue
             if any(rows[0][name] is value for value in match.values(rows[0]) if isinstance(value, list)):
                 continue  # a CoNLL column, which is there both by position and by name
-            if folded(name) in schema.unused:
+            if normalize_name(name) in schema.unused:
                 self.unread(excerpt(name), None)
                 continue
             for row in _sample(rows, name):
@@ -121,7 +129,7 @@ class Leftovers:
         followed = {(path.column, path.steps[0]) for path in paths}
         for column in {column for column, _ in followed if isinstance(rows[0][column], dict)}:
             for key, value in rows[0][column].items():
-                if (column, key) not in followed and folded(f"{column}.{key}") not in self.ignored:
+                if (column, key) not in followed and normalize_name(f"{column}.{key}") not in self.ignored:
                     self.unread(excerpt(f"{column}.{key}"), value, match.values(rows[0]))
 
 
@@ -141,7 +149,7 @@ def _adds_prose(value: Any, read: Any) -> bool:
 
 
 def _sample(rows: Sequence[Row], name: Any) -> list[Row]:
-    """The row with the longest value, so that a column that is mostly empty is judged too, and a spread of others."""
+    """Return some evenly spaced rows, and that with the longest value, so that a mostly empty column is judged too."""
     longest = max(rows, key=lambda row: len(row[name]) if isinstance(row[name], str | list | dict) else 0)
     return [longest, *_spread(rows)]
 
@@ -151,24 +159,29 @@ def _spread(rows: Sequence[Row]) -> Sequence[Row]:
 
 
 def _spells_structure(value: Any) -> bool:
-    return isinstance(value, str) and (is_chat(value) or is_list_of_texts(spelt_structure(value)))
+    return isinstance(value, str) and (is_chat(value) or is_list_of_texts(parse_if_structure(value)))
 
 
 def _awaits_answer(match: Match, row: Row) -> bool:
     """Whether the row is a chat that does not end with the assistant's message."""
     if "messages" not in match.origins:
         return False
-    messages = spelt_structure(row.get(match.origins["messages"].columns[0]))
+    messages = parse_if_structure(row.get(match.origins["messages"].columns[0]))
     if not isinstance(messages, list) or not messages or not isinstance(messages[-1], dict):
         return False
-    return any(ROLES.get(folded(value)) == "user" for key, value in messages[-1].items() if folded(key) in ROLE_KEYS)
+    return any(
+        ROLES.get(normalize_name(value)) == "user"
+        for key, value in messages[-1].items()
+        if normalize_name(key) in ROLE_KEYS
+    )
 
 
 def _matters(name: Any, meaning: str, value: Any, read: list[Any]) -> bool:
+    """Whether leaving this value out would change what is trained."""
     if meaning == FLAG:
         if (number := as_number(value)) is None:
-            return folded(name) != "label" and _is_flag(value)
-        return number in (0, -1) if folded(name) in ("label", "loss") else number != 1
+            return normalize_name(name) != "label" and _is_flag(value)
+        return number in (0, -1) if normalize_name(name) in ("label", "loss") else number != 1
     if meaning == ANSWER:
         return True
     if as_number(value) is not None:  # a count or an id
@@ -194,13 +207,13 @@ def _remedy(schema: Schema, match: Match, name: Any, meaning: str, value: Any) -
 
 
 def _speaks_of_training(key: str, value: Any) -> bool:
-    """Also one level down, as in `"metadata": {"train": false}`."""
-    inner = [folded(name) for name, item in value.items() if _is_flag(item)] if isinstance(value, dict) else []
+    """Whether a key's name suggests a training flag, also one level down, as in `"metadata": {"train": false}`."""
+    inner = [normalize_name(name) for name, item in value.items() if _is_flag(item)] if isinstance(value, dict) else []
     return any(word in name for name in (key, *inner) for word in TRAINING_WORDS)
 
 
 def _is_flag(value: Any) -> bool:
-    """A number, a word like "false", or a list of numbers, as a mask is."""
+    """Whether the value is a number, a word like "false", or a list of numbers, as a mask is."""
     if isinstance(value, str):
         return as_number(value) in (0, 1)
     return _is_numeric(value)

@@ -22,7 +22,7 @@ class Path:
 
 @dataclass
 class Origin:
-    """Where a field is found."""
+    """The columns that a field is read from."""
 
     name: str
     """The name that it was found by, which may tell one format from another."""
@@ -43,22 +43,29 @@ class Match:
     deciding: str = ""
     """Where a task has several forms of row, the field that has a value in this one."""
     keeps_numbers: bool = False
+    """Whether the task reads every numeric column of these rows, as it does of rows that come tokenized."""
     unread: list[Any] = field(default_factory=list)
     meaningful: list[Any] = field(default_factory=list)
     """Those of the unread columns that may be refused."""
     may_nest: bool = False
+    """Whether an unread column has a name under which published layouts hold further rows."""
     hidden: list[Any] = field(default_factory=list)
     """What the Encoder must not see: ignored columns, and unread ones that bear a field's name."""
     copies: list[tuple[str, Any]] = field(default_factory=list)
+    """Fields that are a column under another name, each with that column."""
     computed: list[tuple[str, Origin]] = field(default_factory=list)
+    """Fields that are joined from several columns, chosen among rivals, or found by a dotted path."""
     changes_rows: bool = False
+    """Whether any of `hidden`, `copies` and `computed` holds something. If not, rows reach the Encoder as they are."""
+    kept: dict[str, Any] = field(default_factory=dict)
+    """Each name in `keep_columns` → the column or `Path` that it stands for, or None if the rows lack it."""
 
     def advice(self, changes: dict[str, Any]) -> str:
-        """A `columns` to suggest. It repeats what is in force, since following it replaces that."""
+        """Return a `columns` to suggest. It repeats what is in force, since following it replaces that."""
         return f"columns={json.dumps(self.given | changes, ensure_ascii=False, default=str)}"
 
     def values(self, row: Row) -> list[Any]:
-        """All that is read of the row."""
+        """Return every value that the task reads of the row."""
         return [value_at(row, column) for origin in self.origins.values() for column in origin.columns]
 
 

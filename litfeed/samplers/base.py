@@ -38,7 +38,7 @@ class Plan:
     def batch(self, step: int, rank: int) -> Array:
         return self.batches[step * self.world_size + rank]
 
-    def before(self, step: int) -> Array:
+    def examples_before(self, step: int) -> Array:
         """Return the examples that all ranks have seen before this step."""
         return self.batches.values[: self.batches.offsets[min(step, len(self)) * self.world_size]]
 

@@ -14,7 +14,7 @@ from litfeed.errors import DataError
 from litfeed.sources.file import File
 from litfeed.sources.folders import DataFiles
 from litfeed.sources.formats import reader_and_compression, reader_for
-from litfeed.sources.local import close_matches
+from litfeed.sources.local import suggest_similar_paths
 from litfeed.sources.memo import ask_or_recall
 from litfeed.sources.part import Part
 
@@ -93,7 +93,9 @@ class HubDataset:
         except hub.errors.RevisionNotFoundError as error:
             raise DataError(f'{self.repo} has no revision "{self.revision}". Name a branch, tag or commit.') from error
         except hub.errors.RepositoryNotFoundError as error:
-            advice = close_matches(self.repo) or "Check the name; for a private or gated one, run `hf auth login`."
+            advice = (
+                suggest_similar_paths(self.repo) or "Check the name; for a private or gated one, run `hf auth login`."
+            )
             raise DataError(f"{self.repo} is neither a local path nor a dataset on the Hub. {advice}") from error
         return recorded if recorded and recorded["commit"] == commit else self._list_files(str(commit))
 

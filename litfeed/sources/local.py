@@ -109,7 +109,7 @@ class LocalStorage:
                 f"{excerpt(path)} does not exist. If it is a text to read, give it as Source([text, ...])."
             )
         problem = "matches no file" if glob.has_magic(path) else "does not exist"
-        advice = close_matches(path) or f"Check the path; this run is in {Path.cwd()}."
+        advice = suggest_similar_paths(path) or f"Check the path; this run is in {Path.cwd()}."
         return DataError(f"{path} {problem}. {advice}")
 
 
@@ -129,7 +129,7 @@ def local_parts(
     return {split: [files[name] for name in names] for split, names in names_by_split.items()}
 
 
-def close_matches(path: str) -> str:
+def suggest_similar_paths(path: str) -> str:
     """Return "Did you mean ...?" with existing names like the path's first missing component, or "" if none is."""
     missing = Path(path)
     while not missing.parent.exists():

@@ -30,6 +30,8 @@ class ReadOptions:
     """Read a JSON file such as `{"version": 1, "data": [...]}` as the rows in its list."""
     ignored: tuple[str, ...] = ()
     """The columns that `ignore_columns` lists."""
+    class_names: bool = False
+    """Let the numbers of a column that declares its classes carry the names that they stand for."""
 
 
 class Fragment(str):

@@ -86,7 +86,7 @@ class Source:
             _check_encoding(encoding)
         if columns is not None and not isinstance(columns, Mapping):
             raise DataError(f'columns is {excerpt(columns)}; expected a mapping such as {{"text": "body"}}.')
-        check_ignored(ignore_columns)
+        check_ignore_columns(ignore_columns)
         check_count("limit", limit)
         if weight is not None and not (isinstance(weight, int | float) and 0 < weight < math.inf):
             raise DataError(f"weight is {excerpt(weight)}; expected a number above 0.")
@@ -141,19 +141,19 @@ class Source:
             refresh: Ask the network again even if `memo` has an answer.
         """
         with reading_errors(self.label):
-            splits = self._own_splits(memo, refresh)
+            splits = self.own_splits(memo, refresh)
         if self.split is not None and list(splits) == ["train"] and not self._on_hub:
             # Let split="test" select a file called test.jsonl, or a `Dataset` that was loaded as a test split.
             own_name = self.label if self._location else str(getattr(self.path, "split", ""))
             splits |= dict.fromkeys(splits_in_name(own_name), splits["train"])
         return select_splits(self.label, splits, self.split, self.limit)
 
-    def _own_splits(self, memo: Path, refresh: bool) -> dict[str, list[Part]]:
+    def own_splits(self, memo: Path, refresh: bool) -> dict[str, list[Part]]:
         """Return every split under the source's own name for it, before `split` and `limit` are applied."""
         if self.aligned_with is not None:
             self._refuse_options("a source that has no `aligned_with`", "name", "revision", "data_files")
             sides = (Source(path, format="text", encoding=self.encoding) for path in (self.path, self.aligned_with))
-            return align_files(*(side._own_splits(memo, refresh) for side in sides))
+            return align_files(*(side.own_splits(memo, refresh) for side in sides))
         location = self._location
         if self._on_hub:
             hub = HubDataset(location, self.name, self.data_files, self.revision)
@@ -205,7 +205,7 @@ def is_dataset(value: object) -> bool:
     return isinstance(value, tuple(getattr(module, kind) for kind in kinds if hasattr(module, kind)))
 
 
-def check_ignored(names: object) -> None:
+def check_ignore_columns(names: object) -> None:
     """Raise unless the value of `ignore_columns` is None or a list of names and positions."""
     if names is not None and not (isinstance(names, list | tuple) and all(isinstance(n, str | int) for n in names)):
         raise DataError(f'ignore_columns is {excerpt(names)}; expected a list of names, such as ["context"].')

@@ -9,7 +9,7 @@ import csv
 from collections import Counter
 from typing import NamedTuple
 
-from litfeed.layouts.values import folded
+from litfeed.layouts.values import normalize_name
 from litfeed.sources.part import ReadOptions
 
 SAMPLE_LINES = 200
@@ -48,7 +48,9 @@ def detect_table_format(sample: list[str], separators: str, options: ReadOptions
 
 def count_known_names(cells: list[str], names: tuple[str, ...]) -> int:
     """Count the column names among the cells. A number is never one, though `names` may hold positions."""
-    return len({folded(cell.strip(' \t"')) for cell in cells if not cell.strip().isdecimal()}.intersection(names))
+    return len(
+        {normalize_name(cell.strip(' \t"')) for cell in cells if not cell.strip().isdecimal()}.intersection(names)
+    )
 
 
 def _try_separator(sample: list[str], separator: str, options: ReadOptions) -> tuple[_Score, TableFormat]:

@@ -2,90 +2,110 @@
 
 import numpy as np
 
-from litfeed.examples import CONTINUES, IGNORE, TRAINED, Column, Examples
-from litfeed.ragged import Array, Ragged, join, offsets_of, slices
+from litfeed.columns import Column
+from litfeed.examples import CONTINUES, TRAINED, Examples
+from litfeed.kinds import IGNORE
+from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.splits.selection import Selection
-from litfeed.splits.view import View, with_labels
+from litfeed.splits.view import View
+
+_COUNTED_AT_ONCE = 1024
 
 
 class WindowView(View):
     """Windows over the selected documents, joined into one stream or each on its own. No token is left out.
 
+    A column that does not run along the tokens comes from the document in which a window starts.
+
     Args:
+        selection: The documents.
+        width: The tokens in a window.
         stride: How far each window moves on. Tokens that an earlier window has scored are context only.
+        joined: Whether windows run across documents.
         labelled: Whether examples that have no `labels` get their ids as labels.
+
+    Attributes:
+        documents: For each window, the position in the store of the document in which it starts.
     """
 
     def __init__(
         self, selection: Selection, width: int, stride: int | None = None, joined: bool = True, labelled: bool = True
     ) -> None:
         super().__init__(selection)
-        self._labelled = labelled
-        self._overlap = width - (stride or width)
+        stride = stride or width
+        self._labelled, self._overlap = labelled, width - stride
         documents = selection.examples
         if not len(documents):
-            self.lengths = self.targets = self.rows = documents
+            self.lengths = self.targets = self.rows = self.documents = documents
             return
         if selection.share[0] > 0:
             self.guesses.append("there are too few documents to hold out whole ones, so the last tokens are held out")
-        stored = self.store.examples
-        starts, stops = self._spans(documents)
-        # Positions in "the stream" count the selected documents' tokens alone.
+        starts, stops = self.document_spans(documents)
+        # `bounds`, `edges` and `_starts` count the tokens of the selected documents alone, as if they lay end to end.
         bounds = offsets_of(stops - starts)
-        first, last = (round(share * int(bounds[-1])) for share in selection.share)
-        opens = ~stored.numbers(CONTINUES)[documents] if CONTINUES in stored.columns else slice(None)
-        edges = np.array([first, last]) if joined else np.append(bounds[:-1][opens], last).clip(first, last)
+        edges = self._edges(documents, bounds, joined)
         sizes = np.diff(edges)
-        counts = np.where(sizes > 0, np.maximum(-(-(sizes - self._overlap) // (stride or width)), 1), 0)
+        counts = np.where(sizes > 0, np.maximum(-(-(sizes - self._overlap) // stride), 1), 0)
         ordinals = np.arange(counts.sum()) - offsets_of(counts)[:-1].repeat(counts)
-        self._starts = edges[:-1].repeat(counts) + ordinals * (stride or width)
+        self._starts = edges[:-1].repeat(counts) + ordinals * stride
         self._context = np.where(ordinals > 0, self._overlap, 0)
         self.lengths = self._sizes = np.minimum(edges[1:].repeat(counts) - self._starts, width)
-        self._documents = documents[bounds.searchsorted(self._starts, "right") - 1]
-        self.rows = self.store.rows[self._documents]
-        # A run is documents that also lie side by side in the store, so most windows are a single slice.
-        runs = np.flatnonzero(np.append(True, starts[1:] != stops[:-1]))
-        self._run_bounds, self._run_shifts = np.append(bounds[runs], bounds[-1]), starts[runs] - bounds[runs]
+        self.documents = documents[bounds.searchsorted(self._starts, "right") - 1]
+        self.rows = self.store.source_rows[self.documents]
+        # A run is documents that lie side by side in one shard, so that most windows are a single slice.
+        breaks = (starts[1:] != stops[:-1]) | (np.diff(self.served.ids.shard_of(starts)) != 0)
+        runs = np.flatnonzero(np.append(True, breaks))
+        self._run_bounds = np.append(bounds[runs], bounds[-1])
+        self._run_shifts = starts[runs] - bounds[runs]
+        self._along_tokens = self.served.per_token()
         self.targets = self._count_targets()
 
     def take(self, indices: Array) -> Examples:
-        lengths = self._sizes[indices]
-        pieces, offsets = self._slices(self._starts[indices], lengths), offsets_of(lengths)
-        stored = Examples(self._columns)
-        per_token = stored.per_token()
+        lengths, served = self._sizes[indices], self.served
+        location, offsets = served.ids.locate(*self._stored_spans(self._starts[indices], lengths)), offsets_of(lengths)
         columns: dict[str, Column] = {
-            name: Ragged(join(stored.ragged(name).values, pieces), offsets)
-            if name in per_token
-            else column.take(self._documents[indices])
-            for name, column in self._columns.items()
+            name: Ragged(served.ragged(name).gather(location), offsets) for name in self._along_tokens
         }
-        examples = with_labels(Examples(columns))
+        if len(columns) < len(served.columns):
+            columns |= served.without(self._along_tokens).take(self.documents[indices]).columns
+        examples = Examples(columns, served.kinds).with_labels()
         if self._labelled and "labels" not in columns:
             columns["labels"] = examples.ids
-        if self._overlap and "labels" in examples.per_token():
+        if self._overlap and examples.has_token_labels():
             labels = examples.ragged("labels")
             is_new = labels.positions() >= self._context[indices].repeat(lengths)
-            columns["labels"] = labels.with_values(np.where(is_new, labels.values, np.int64(IGNORE)))
+            examples.columns["labels"] = labels.with_values(np.where(is_new, labels.values, np.int64(IGNORE)))
         return examples
 
-    def _spans(self, documents: Array) -> tuple[Array, Array]:
-        """Where in the store each document starts and stops."""
-        offsets = self.store.examples.ids.offsets
+    def document_spans(self, documents: Array) -> tuple[Array, Array]:
+        """Return where, among the store's tokens, each document starts and stops."""
+        offsets = self.served.ids.offsets
         return offsets[documents], offsets[documents + 1]
 
-    def _slices(self, starts: Array, lengths: Array) -> list[slice]:
+    def _edges(self, documents: Array, bounds: Array, joined: bool) -> Array:
+        """Return the positions that no window crosses."""
+        first, last = (round(share * int(bounds[-1])) for share in self.selection.share)
+        if joined:
+            return np.array([first, last])
+        stored, document_starts = self.store.examples, bounds[:-1]
+        if CONTINUES in stored.columns:
+            document_starts = document_starts[~stored.numbers(CONTINUES)[documents]]
+        return np.append(document_starts, last).clip(first, last)
+
+    def _stored_spans(self, starts: Array, lengths: Array) -> tuple[Array, Array]:
+        """Return where these windows lie among the store's tokens: one span for each run that a window touches."""
         stops = starts + lengths
         if len(self._run_shifts) == 1:
-            return slices(starts + self._run_shifts, stops + self._run_shifts)
+            return starts + self._run_shifts, stops + self._run_shifts
         firsts = self._run_bounds.searchsorted(starts, "right") - 1
         counts = self._run_bounds.searchsorted(stops) - firsts
         runs = np.arange(counts.sum()) + (firsts - offsets_of(counts)[:-1]).repeat(counts)
         starts = np.maximum(starts.repeat(counts), self._run_bounds[runs])
         stops = np.minimum(stops.repeat(counts), self._run_bounds[runs + 1])
-        return slices(starts + self._run_shifts[runs], stops + self._run_shifts[runs])
+        return starts + self._run_shifts[runs], stops + self._run_shifts[runs]
 
     def _count_targets(self) -> Array:
-        if not {"labels", TRAINED} & self._columns.keys() or not len(self):
+        if not len(self) or self.served.columns.keys().isdisjoint(("labels", TRAINED)):
             return self.lengths - np.maximum(self._context, 1)
-        blocks = np.array_split(np.arange(len(self)), -(-len(self) // 1024))
+        blocks = np.array_split(np.arange(len(self)), -(-len(self) // _COUNTED_AT_ONCE))
         return np.concatenate([self.take(block).count_targets() for block in blocks])

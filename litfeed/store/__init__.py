@@ -1,8 +1,8 @@
-"""Examples on disk: written once, memory-mapped ever after."""
+"""Examples on disk. An entry is a manifest and immutable shards, which are memory-mapped."""
 
 from litfeed.store.cache import Cache
-from litfeed.store.layout import FORMAT, Shard
-from litfeed.store.reader import Store
-from litfeed.store.writer import Writer
+from litfeed.store.encoded import EncodedRows, FileSpan
+from litfeed.store.manifest import FORMAT
+from litfeed.store.store import Store
 
-__all__ = ["FORMAT", "Cache", "Shard", "Store", "Writer"]
+__all__ = ["FORMAT", "Cache", "EncodedRows", "FileSpan", "Store"]

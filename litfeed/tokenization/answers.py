@@ -5,8 +5,8 @@ import numpy as np
 from litfeed.examples import TRAINED, Examples
 from litfeed.ragged import Ragged
 from litfeed.tokenization.boundary import answer_mask, encode_pairs
+from litfeed.tokenization.control_tokens import PieceEncoder
 from litfeed.tokenization.engine import Engine
-from litfeed.tokenization.literals import PieceEncoder
 
 
 def encode_answers(engine: Engine, prompts: list[str], answers: list[str], train_on_prompt: bool = False) -> Examples:
@@ -15,7 +15,7 @@ def encode_answers(engine: Engine, prompts: list[str], answers: list[str], train
     Neither token is doubled if the text holds it. The texts may have been marked by `ControlTokens`.
     """
     bos, eos = engine.tokenizer.bos_token, engine.tokenizer.eos_token
-    answers = [trimmed(answer, bos, eos) for answer in answers]
+    answers = [strip_bos_eos(answer, bos, eos) for answer in answers]
     prompt_ids, answer_ids = encode_pairs(PieceEncoder(engine), _without_repeated_bos(engine, prompts), answers)
     answer_ids = answer_ids.append(engine.eos_id, ~answer_ids.closes_with(engine.eos_id))
     pieces = _ensure_bos(engine, prompt_ids).interleave(answer_ids)
@@ -36,10 +36,10 @@ def _ensure_bos(engine: Engine, ids: Ragged) -> Ragged:
 def _without_repeated_bos(engine: Engine, prompts: list[str]) -> list[str]:
     if not (bos := engine.tokenizer.bos_token):
         return prompts
-    return [bos + trimmed(prompt, bos, None) if prompt.startswith(bos) else prompt for prompt in prompts]
+    return [bos + strip_bos_eos(prompt, bos, None) if prompt.startswith(bos) else prompt for prompt in prompts]
 
 
-def trimmed(text: str, bos: str | None, eos: str | None) -> str:
+def strip_bos_eos(text: str, bos: str | None, eos: str | None) -> str:
     """Return the text without any BOS tokens at its start or EOS tokens at its end."""
     start, stop = 0, len(text)
     while bos and text.startswith(bos, start):

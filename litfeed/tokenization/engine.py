@@ -13,7 +13,7 @@ from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.ragged import Ragged
 from litfeed.seams import cut_at_seams, last_words
-from litfeed.tokenization import quick
+from litfeed.tokenization import fast_backends
 from litfeed.tokenization.boundary import encode_pairs
 
 # Below this many characters the tokenizer itself is done before a faster library has loaded.
@@ -27,7 +27,7 @@ _PROBES = ["Hello, wörld! It's 12345.\n\n  x\t", " 你好 🙂 e\u0301\r\n", ""
 # A private-use character: no vocabulary merges it with what follows.
 _ANCHOR = "\uf8f0"
 
-TokenizerLike: TypeAlias = "str | os.PathLike[str] | transformers.PreTrainedTokenizerBase | transformers.ProcessorMixin"
+TokenizerLike: TypeAlias = str | os.PathLike[str] | transformers.PreTrainedTokenizerBase | transformers.ProcessorMixin
 """A tokenizer or processor, its name on the Hub, or the folder that it was saved in."""
 
 
@@ -72,8 +72,8 @@ class Engine:
             backend.no_truncation()
             backend.no_padding()
         self.definition: str | None = None if backend is None else backend.to_str()
-        self.trusts_quick = self.definition is not None and _has_no_python_steps(self.tokenizer)
-        self._loading: Future[quick.Encode | None] | None = None
+        self.use_fast_backend = self.definition is not None and _has_no_python_steps(self.tokenizer)
+        self._loading: Future[fast_backends.Encode | None] | None = None
         self._characters_expected = 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -130,8 +130,8 @@ class Engine:
         """Say that this much text is coming, so that the fast backend can start loading if that pays."""
         self._characters_expected += characters
         is_worth_loading = self._characters_expected >= _MIN_CHARACTERS_TO_LOAD
-        if is_worth_loading and self.trusts_quick and self.definition and not self._loading:
-            self._loading = quick.load_in_background(self.definition)
+        if is_worth_loading and self.use_fast_backend and self.definition and not self._loading:
+            self._loading = fast_backends.load_in_background(self.definition)
 
     @property
     def is_fast(self) -> bool:
@@ -146,7 +146,7 @@ class Engine:
             return self._encode_long(texts)
         if self._loading is None:
             self.expect(sum(map(len, texts)))
-        if self._loading is None or not self.trusts_quick or self._fast_backend is None or not texts:
+        if self._loading is None or not self.use_fast_backend or self._fast_backend is None or not texts:
             return self._encode_with_tokenizer(texts)
         ids = self._encode_fast(self._fast_backend, texts)
         self._check_sample(texts, ids)
@@ -183,20 +183,20 @@ class Engine:
         return None
 
     @cached_property
-    def _fast_backend(self) -> quick.Encode | None:
+    def _fast_backend(self) -> fast_backends.Encode | None:
         """The fastest backend that gives the tokenizer's ids for the probe texts, or None if neither does."""
         assert self._loading is not None and self.definition is not None
         probes = [*_PROBES, *(f"a {token} b{token}" for token in list(self.tokenizer.added_tokens_encoder)[:300])]
         expected = self._encode_with_tokenizer(probes)
         encode = self._loading.result()
         if encode is None or not _same_ids(self._encode_fast(encode, probes), expected):
-            encode = quick.load_tokenizers(self.definition)
+            encode = fast_backends.load_tokenizers(self.definition)
         return encode if _same_ids(self._encode_fast(encode, probes), expected) else None
 
-    def _encode_fast(self, encode: quick.Encode, texts: list[str]) -> Ragged:
+    def _encode_fast(self, encode: fast_backends.Encode, texts: list[str]) -> Ragged:
         try:
             ids = encode(texts)
-        except quick.CannotEncode:  # bisect, so that the tokenizer gets only the texts that were refused
+        except fast_backends.CannotEncode:  # bisect, so that the tokenizer gets only the texts that were refused
             if len(texts) == 1:
                 return self._encode_with_tokenizer(texts)
             halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]

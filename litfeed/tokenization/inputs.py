@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from litfeed.columns import Column
 from litfeed.errors import DataError
-from litfeed.examples import Column, Examples
+from litfeed.examples import Examples
 from litfeed.ragged import Array, Ragged, offsets_of
-from litfeed.tokenization.answers import trimmed
+from litfeed.tokenization.answers import strip_bos_eos
+from litfeed.tokenization.control_tokens import CUT, ControlTokens, TextKind
 from litfeed.tokenization.engine import Engine
-from litfeed.tokenization.literals import CUT, ControlTokens, TextKind
 
 TYPES = "token_type_ids"
 
@@ -21,7 +22,7 @@ _SAMPLE_CHARACTERS = 4000
 _MAX_CHARACTERS_PER_TOKEN = 16
 
 
-class Inputs:
+class InputEncoder:
     """Gives the same ids as `tokenizer(texts, truncation=True, max_length=limit)`, faster.
 
     The engine encodes the texts, and this class truncates them and adds the special tokens. One sample of each batch is
@@ -50,8 +51,8 @@ class Inputs:
         self._is_special = ~is_text
         self._slot_ids = np.array(probe["input_ids"][0], engine.dtype)
         self._slot_types = np.array(probe[TYPES][0] if self.has_types else (), np.uint8)
-        self.room = None if limit is None else limit - int(self._is_special.sum())
-        if self.room is not None and self.room < parts:
+        self.max_text_tokens = None if limit is None else limit - int(self._is_special.sum())
+        if self.max_text_tokens is not None and self.max_text_tokens < parts:
             raise DataError(f"A limit of {limit} tokens leaves no room beside the special tokens. Raise it.")
 
     def mark_typed(self, texts: list[str], kind: TextKind) -> tuple[list[str], list[int]]:
@@ -60,13 +61,13 @@ class Inputs:
         first, last = self.engine.tokenizer.convert_ids_to_tokens(self._slot_ids[[0, -1]].tolist())
         opener = first if self._is_special[0] else None
         closer = last if self._is_special[-1] else None
-        for index in self.control_tokens.holders(marked):
-            marked[index] = trimmed(marked[index], opener, closer)
+        for index in self.control_tokens.indices_with_tokens(marked):
+            marked[index] = strip_bos_eos(marked[index], opener, closer)
         return marked, changed
 
     def encode(self, *texts: list[str]) -> tuple[Examples, Array]:
         """Return the examples, and how many tokens each lost to the limit. For pairs, pass two lists."""
-        if self.engine.trusts_quick:
+        if self.engine.use_fast_backend:
             examples, lost = self._encode_with_engine(texts)
             if self._agrees_with_tokenizer(texts, lost):
                 return examples, lost
@@ -77,7 +78,7 @@ class Inputs:
             return examples, lost
         again, lost[marked] = self._encode_with_engine(tuple([part[index] for index in marked] for part in texts))
         columns = {name: examples.ragged(name).replace(marked, again.ragged(name)) for name in examples.columns}
-        return Examples(dict(columns)).aligned(), lost
+        return Examples(dict(columns)), lost
 
     def _agrees_with_tokenizer(self, texts: tuple[list[str], ...], lost: Array) -> bool:
         """Compare one example: the least truncated, which tests truncation cheaply, or else the first."""
@@ -105,20 +106,20 @@ class Inputs:
         return Examples({"input_ids": ids, **types})
 
     @property
-    def lead(self) -> int:
+    def num_leading_special(self) -> int:
         """How many special tokens come before the text."""
         return int(self._text_slots[0])
 
     def _truncate(self, parts: list[Ragged]) -> list[Ragged]:
         """Truncate as `longest_first` does. An odd token goes to the longer part, or of equal parts to the second."""
         lengths = [part.lengths for part in parts]
-        if self.room is None or np.sum(lengths, axis=0).max() <= self.room:
+        if self.max_text_tokens is None or np.sum(lengths, axis=0).max() <= self.max_text_tokens:
             return parts
-        kept = [np.minimum(lengths[0], self.room)]
+        kept = [np.minimum(lengths[0], self.max_text_tokens)]
         if len(parts) == 2:
-            share = (self.room + (lengths[0] > lengths[1])) // 2
-            first = np.minimum(lengths[0], np.maximum(share, self.room - lengths[1]))
-            kept = [first, np.minimum(lengths[1], self.room - first)]
+            share = (self.max_text_tokens + (lengths[0] > lengths[1])) // 2
+            first = np.minimum(lengths[0], np.maximum(share, self.max_text_tokens - lengths[1]))
+            kept = [first, np.minimum(lengths[1], self.max_text_tokens - first)]
         if self.engine.tokenizer.truncation_side == "left":
             return [part.cut(part.lengths - count) for part, count in zip(parts, kept, strict=True)]
         return [part.cut(stop=count) for part, count in zip(parts, kept, strict=True)]
@@ -133,7 +134,7 @@ class Inputs:
         ids = Ragged.from_lists(encoded["input_ids"], self.engine.dtype)
         types = {TYPES: Ragged.from_lists(encoded[TYPES], np.uint8)} if self.has_types else {}
         taken_off = np.sum([[count for _, count in part] for part in clipped], axis=0)
-        return Examples({"input_ids": ids, **types}).aligned(), lengths - ids.lengths + taken_off
+        return Examples({"input_ids": ids, **types}), lengths - ids.lengths + taken_off
 
     def _clip(self, text: str) -> tuple[str, int]:
         """Shorten a very long text, leaving it well over the limit. Return it, and how many tokens were removed."""
@@ -160,6 +161,6 @@ class Inputs:
 
 
 def call_settings(engine: Engine) -> tuple[Any, ...]:
-    """Return the tokenizer's settings that affect `Inputs` but are not in `Engine.identity`, for a cache key."""
+    """Return the tokenizer's settings that affect `InputEncoder` but are not in `Engine.identity`, for a cache key."""
     tokenizer = engine.tokenizer
     return tokenizer.truncation_side, TYPES in tokenizer.model_input_names, getattr(tokenizer, "tgt_lang", None)

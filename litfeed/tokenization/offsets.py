@@ -1,11 +1,12 @@
 """Finds the characters that each token stands for. The fast backend gives no offsets, so they come from the ids."""
 
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from litfeed.ragged import Array, Ragged, offsets_of, slices
+from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.tokenization.engine import Engine
 
 # What a decoder writes for a token that holds only some of a character's bytes.
@@ -48,7 +49,7 @@ class OffsetMapper:
         token_texts, widths = self._texts[values], self._widths[values]
         self._join_partial_characters(values, token_texts, widths)
         pieces = token_texts.tolist()
-        texts = ["".join(pieces[example]) for example in slices(ids.offsets[:-1], ids.offsets[1:])]
+        texts = ["".join(pieces[start:stop]) for start, stop in pairwise(ids.offsets.tolist())]
         ends = offsets_of(widths)[1:]
         # A token without text of its own starts where the token before it does.
         starts = np.maximum.accumulate(np.where(widths > 0, ends - widths, 0))

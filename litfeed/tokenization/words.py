@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from litfeed.ragged import Array, Ragged
-from litfeed.tokenization.literals import ControlTokens
-from litfeed.tokenization.quick import encode_distinct
+from litfeed.tokenization.control_tokens import ControlTokens
+from litfeed.tokenization.fast_backends import encode_distinct
 
 
 def encode_words(control_tokens: ControlTokens, words: list[str], prefix: str = "") -> tuple[Ragged, Array]:

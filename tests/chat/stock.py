@@ -6,7 +6,6 @@ from pathlib import Path
 
 from litfeed.chat import ChatOptions, ChatReader, ChatTokenizer
 from litfeed.events import RowEvents
-from litfeed.splits.view import with_labels
 from litfeed.tokenization import Engine
 from tests.helpers import chat, tiny_tokenizer
 
@@ -48,5 +47,5 @@ def tokenizer_for(template):
 def encode(tokenizer, messages, tools=None, **options):
     """A chat's examples, and the causes for which it was refused."""
     chats = ChatTokenizer(Engine(tokenizer), ChatOptions(**options).chat_options())
-    made = with_labels(chats.encode([ChatReader().read_chat(messages, tools)], events := RowEvents()))
+    made = chats.encode([ChatReader().read_chat(messages, tools)], events := RowEvents()).with_labels()
     return list(made), [event.cause for _, event in events if event.status == "bad"]

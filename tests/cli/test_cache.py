@@ -6,14 +6,16 @@ import pytest
 from litfeed import InstructionDataModule
 from litfeed.cli import main
 from litfeed.store import Cache
-from tests.helpers import instruction_rows, tiny_tokenizer, write_jsonl
+from tests.helpers import examples, instruction_rows, shards, tiny_tokenizer, write_jsonl
 
 
 @pytest.fixture
 def folders():
     """The entries of a.jsonl and b.jsonl."""
     sources = [write_jsonl(f"{name}.jsonl", instruction_rows(count)) for name, count in (("a", 3), ("b", 5))]
-    return [store.folder for store in InstructionDataModule(sources, tiny_tokenizer()).stores("train")]
+    data = InstructionDataModule(sources, tiny_tokenizer())
+    data.prepare_data()
+    return [Cache().entries / each.entry.key for each in data.entries()]
 
 
 @pytest.fixture
@@ -55,11 +57,12 @@ def test_a_config_or_a_folder_names_the_cache(folders, cache, tmp_path):
     assert "2 entries" in cache("--config", "run.yaml")
 
 
-@pytest.mark.parametrize("name", ["0.values", "manifest.json"])
+@pytest.mark.parametrize("name", ["*.shard", "manifest.json"])
 def test_damage_is_found_and_removed(folders, cache, name):
     assert "none damaged" in cache("verify")
-    (folders[1] / name).write_bytes((folders[1] / name).read_bytes()[::-1])
-    assert f"damaged: {name}" in cache("verify", status=1)
+    [path] = folders[1].glob(name)
+    path.write_bytes(path.read_bytes()[::-1])
+    assert f"damaged: {path.name}" in cache("verify", status=1)
     cache("remove", "--damaged")
     assert [folder.exists() for folder in folders] == [True, False]
 
@@ -88,10 +91,30 @@ def test_remove_leaves_what_litfeed_did_not_write(folders, cache, tmp_path):
 
 def test_remove_leaves_a_build_that_is_running(folders, cache):
     key = folders[0].name
-    draft = folders[0].rename(Cache().draft(key))
+    draft = (folders[0] / "manifest.json").rename(folders[0] / "draft.json")
     with Cache().writing(key):
         assert "a.jsonl  kept: it is being built" in cache("remove", "--all", status=1)
-    assert (draft / "manifest.json").exists()
+    assert draft.exists()
     assert "unfinished" in cache("verify")
     cache("remove", "--all")
-    assert not draft.exists()
+    assert not folders[0].exists()
+
+
+@pytest.mark.parametrize("first_to_go", [0, 1])
+def test_a_shared_shard_stays_until_its_last_entry_goes(cache, tmp_path, first_to_go):
+    (tmp_path / "set").mkdir()
+    rows, modules = instruction_rows(8), []
+    for name, own in (("a", rows[:5]), ("b", rows[5:])):
+        write_jsonl(f"set/{name}.jsonl", own)
+        modules.append(InstructionDataModule("set", tiny_tokenizer()))
+        modules[-1].prepare_data()
+    expected = [examples(data) for data in modules]
+    listed = sorted(json.loads(cache("--json")), key=lambda entry: entry["rows"])
+    assert [entry["rows"] for entry in listed] == [5, 8]
+    assert sum(entry["size"] for entry in listed) == sum(path.stat().st_size for path in Cache().entries.glob("*/*"))
+    cache("remove", listed[first_to_go]["id"])
+    [left] = json.loads(cache("--json"))
+    assert "none damaged" in cache("verify") and len(shards()) == (2, 1)[first_to_go]
+    assert len(Cache().open(left["name"])) == len(expected[1 - first_to_go])
+    cache("remove", "--all")
+    assert not list(Cache().entries.iterdir())

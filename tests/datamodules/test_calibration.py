@@ -11,8 +11,7 @@ from litfeed.batches import rank_slice
 from litfeed.collators import PaddingCollator, TruncatingCollator
 from litfeed.models import ActivationStatistics
 from litfeed.samplers import LongestFirstSampler
-from litfeed.tokenization import Engine
-from tests.helpers import chat, examples, row_ids, tiny_model, tiny_tokenizer, trainer, write_jsonl
+from tests.helpers import chat, examples, row_ids, tallied, tally, tiny_model, tiny_tokenizer, trainer, write_jsonl
 
 TOKENIZER, WITH_BOS = tiny_tokenizer(), tiny_tokenizer(sentencepiece=True)
 
@@ -52,11 +51,10 @@ def test_the_seed_decides_the_set_and_row_ids_name_the_rows_of_the_source():
 
 
 @pytest.mark.parametrize("options", [{}, {"chunks": True, "max_length": 16}])
-def test_little_more_is_tokenized_than_is_taken(monkeypatch, options):
-    seen, encode = [], Engine.encode
-    monkeypatch.setattr(Engine, "encode", lambda self, given: (seen.extend(given), encode(self, given))[1])
-    assert len(make(write_jsonl("rows.jsonl", numbered(5000)), num_samples=64, **options).split("train")) == 64
-    assert 64 <= len(seen) < (140 if options else 65)
+def test_little_more_is_tokenized_than_is_taken(options):
+    data = make(write_jsonl("rows.jsonl", numbered(5000)), num_samples=64, transform=tally, **options)
+    assert len(data.split("train")) == 64
+    assert 64 <= len(tallied()) < (140 if options else 65)
 
 
 def test_rows_that_give_nothing_are_made_up_for():
@@ -162,7 +160,8 @@ def test_truncating_cuts_every_per_token_column_and_says_how_much(log):
     [batch] = make(rows, max_length=6, sampler=LongestFirstSampler(2), collator=TruncatingCollator()).loader()
     expected = {"input_ids": [[5, 5]] * 2, "attention_mask": [[1, 1]] * 2, "loss_mask": [[0, 1]] * 2, "score": [9, 2]}
     assert {name: column.tolist() for name, column in batch.items()} == expected
-    assert "losing 3 tokens" in log[1] and "cuts 4 tokens" in log[2]
+    assert "losing 3 tokens" in log[1] and "cuts 4 tokens" in log[3]
+    assert '"loss_mask" is as long as "input_ids"' in log[2]
 
 
 def test_fixed_length_tuples(log):
@@ -203,7 +202,6 @@ def test_statistics_are_the_same_padded_on_two_ranks_as_on_one(pre_sharded):
         def setup(self, stage):
             """A forked rank knows its number only now; a launched one would name its slice from the start."""
             self.source = Source(numbered(9), split=rank_slice("train", 7, self.trainer.global_rank, 2))
-            self.catalog = self.make_catalog()
             super().setup(stage)
 
     alone = ActivationStatistics(tiny_model())

@@ -39,7 +39,7 @@ def test_each_stream_has_its_own_limit_and_side(gpt2, log):
     batch = only_batch(data)
     assert batch["editor_attention_mask"].tolist() == [[1, 1, 1], [0, 0, 1]]
     assert batch["target_attention_mask"].tolist() == [[1, 1, 0, 0], [1, 1, 1, 1]]
-    assert "cut: 1 (editor text longer than 3 tokens); cut: 1 (target text longer than 4 tokens)" in log[1]
+    assert "cut: 1 (editor text longer than editor_max_length=3); cut: 1 (target text longer" in log[1]
 
 
 def test_an_output_follows_a_left_padded_target(gpt2):
@@ -67,13 +67,13 @@ def test_the_budget_counts_every_stream(gpt2, padded):
 def test_long_and_empty_rows_can_be_dropped(gpt2, log):
     data = EditorDataModule([*PAIRS, {"editor": " ", "target": "x"}], gpt2, target_max_length=4, overflow="drop")
     assert texts(data) == [tuple(PAIRS[0].values())]
-    assert "dropped: 1 (empty editor text); dropped: 1 (target text longer than 4 tokens)" in log[1]
+    assert "dropped: 1 (empty editor text); dropped: 1 (target text longer than target_max_length=4)" in log[1]
 
 
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        (PAIRS, {"target_max_length": 4, "overflow": "error"}, "row 2: target text longer than 4"),
+        (PAIRS, {"target_max_length": 4, "overflow": "error"}, "row 2: target text longer than target_max_length=4"),
         ([TRIPLES[0], PAIRS[1]], {}, 'row 2: the row has no "output"'),
         ([Source(TRIPLES), Source(PAIRS)], {}, "Only some sources"),
         ([{"fact": "a", "target": "b"}], {}, 'no column holds "editor"'),

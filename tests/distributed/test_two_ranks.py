@@ -3,7 +3,7 @@ import os
 import signal
 import subprocess
 import sys
-import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -17,9 +17,8 @@ from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, 
 
 from litfeed import DataError, InstructionDataModule, Source
 from litfeed.models import CausalLM
-from litfeed.preparation import ChunkEncoder
 from litfeed.samplers import PackingSampler
-from tests.helpers import Stranger, instruction_rows, tiny_model, tiny_tokenizer, trainer, write_jsonl
+from tests.helpers import Stranger, instruction_rows, tallied, tally, tiny_model, tiny_tokenizer, trainer, write_jsonl
 from tests.ranks import on_ranks, outcomes_on_ranks
 
 ROWS = instruction_rows(37, most=9)
@@ -44,36 +43,29 @@ def flat(*runs):
     return sorted(row for seen in runs for batch in seen for row in batch if row >= 0)
 
 
-def log_builds(monkeypatch):
-    encode = ChunkEncoder.__call__
-
-    def logged(self, chunks):
-        with Path("builds").open("a") as file:
-            file.write(os.environ["RANK"])
-        return encode(self, chunks)
-
-    monkeypatch.setattr(ChunkEncoder, "__call__", logged)
+def builders():
+    """The rank that encoded the rows, once for each time that they were all encoded."""
+    return "".join(rank * (count // 37) for rank, count in sorted(Counter(tallied()).items()))
 
 
-def test_rank_zero_builds_once_and_the_ranks_share_the_epoch(monkeypatch):
-    log_builds(monkeypatch)
-    first, second = on_ranks(lambda _: fit(make_data(num_workers=1), **DDP).seen)
-    assert Path("builds").read_text() == "0"
+def test_rank_zero_builds_once_and_the_ranks_share_the_epoch():
+    first, second = on_ranks(lambda _: fit(make_data(num_workers=1, transform=tally), **DDP).seen)
+    assert builders() == "0"
     assert len(first) == len(second) and flat(first, second) == list(range(37))
 
 
 @pytest.mark.parametrize(
-    ("shared", "per_node", "builds"), [(True, False, ["0"]), (True, True, ["0", "1"]), (False, True, ["01", "10"])]
+    ("shared", "per_node", "builds"), [(True, False, ["0"]), (True, True, ["0", "1"]), (False, True, ["01"])]
 )
-def test_two_nodes(shared, per_node, builds, monkeypatch):
-    log_builds(monkeypatch)
-
+def test_two_nodes(shared, per_node, builds):
     def node(rank):
-        data = make_data(cache_dir="shared" if shared else f"node{rank}", prepare_data_per_node=per_node)
+        data = make_data(
+            cache_dir="shared" if shared else f"node{rank}", prepare_data_per_node=per_node, transform=tally
+        )
         return fit(data, devices=1, num_nodes=2, strategy="ddp").seen
 
     assert flat(*on_ranks(node, as_nodes=True)) == list(range(37))
-    assert Path("builds").read_text() in builds
+    assert builders() in builds
 
 
 def test_a_node_that_cannot_see_the_cache_says_so():
@@ -244,11 +236,13 @@ def test_the_cli_predicts_in_source_order_on_two_ranks_started_as_subprocesses()
     assert rows == sorted(batched, key=lambda row: row["row_id"])
 
 
-class Unhurried(Stranger):
+class Tidy(Stranger):
     def teardown(self, stage):
-        time.sleep(1)  # gloo aborts a process that exits while its threads still hold the last collective
+        """Gloo aborts a process that exits while its threads still hold the tensors of the last collective."""
+        torch.distributed.barrier()
+        torch.distributed.destroy_process_group()
 
 
 def test_spawned_ranks():
-    module = fit(make_data(), module=Unhurried(), devices=2, strategy="ddp_spawn")
+    module = fit(make_data(), module=Tidy(), devices=2, strategy="ddp_spawn")
     torch.testing.assert_close(weights(module), on_ranks(lambda _: weights(fit(make_data(), **DDP)))[0])

@@ -323,7 +323,15 @@ def test_the_docs_list_every_name():
     page = (ROOT / "docs/layouts.md").read_text()
     schemas = [value for value in vars(columns).values() if isinstance(value, columns.Schema)]
     names = {name for schema in schemas for name in (*schema.names, *schema.meanings)} | set(columns.LIKELY_CONTEXTS)
-    tables = ["ROLES", "ROLE_KEYS", "CONTENT_KEYS", "REASONING_KEYS", "TRAIN_FLAGS", "PART_KINDS", "ARGUMENT_KEYS"]
+    tables = [
+        "ROLES",
+        "ROLE_KEYS",
+        "CONTENT_KEYS",
+        "REASONING_KEYS",
+        "TRAIN_FLAGS",
+        "CONTENT_PART_KINDS",
+        "ARGUMENT_KEYS",
+    ]
     names |= {name for table in tables for name in getattr(messages, table)}
     names |= {*missing.GAP_WORDS, *missing.NO_LABEL_WORDS, *missing.NO_LABEL_NUMBERS}
     assert sorted(name for name in names if f"`{name}`" not in page.lower()) == []

@@ -9,26 +9,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from litfeed import ChatDataModule, DataError, InstructionDataModule, TextDataModule, digests
+from litfeed import ChatDataModule, DataError, InstructionDataModule, TextDataModule
 from litfeed.fingerprint import fingerprint
-from litfeed.preparation import ChunkEncoder
-from tests.helpers import CHATML, chat, examples, instruction_rows, tiny_tokenizer, write_jsonl
+from litfeed.store.shard import Shard
+from tests.helpers import CHATML, chat, examples, instruction_rows, shards, tallied, tally, tiny_tokenizer, write_jsonl
+from tests.ranks import finish, fork
 
 CHATS = [{"messages": chat(f"question {n}", "yes")} for n in range(30)]
-
-
-@pytest.fixture
-def encoded_rows(monkeypatch):
-    """How many rows each call of a recipe encodes."""
-    counts, encode = [], ChunkEncoder.__call__
-
-    def counting(self, chunks):
-        shard, sizes = encode(self, chunks)
-        counts.append(sum(sizes))
-        return shard, sizes
-
-    monkeypatch.setattr(ChunkEncoder, "__call__", counting)
-    return counts
 
 
 def prepare(source="chats.jsonl", **options):
@@ -65,11 +52,12 @@ TRANSFORM = (
         ({"rebuild": True}, True),
     ],
 )
-def test_what_rebuilds_the_cache(options, rebuilds, encoded_rows):
+def test_what_rebuilds_the_cache(options, rebuilds):
     shutil.copy(write_jsonl("chats.jsonl", CHATS), "copy.jsonl")
     prepare(transform=compiled(TRANSFORM))
+    before = shards()
     prepare(**{"transform": compiled(TRANSFORM)} | options)
-    assert encoded_rows == [30] * (1 + rebuilds)
+    assert len(shards() - before) == rebuilds
 
 
 def test_changed_data_is_noticed_with_its_size_and_mtime_kept():
@@ -81,25 +69,32 @@ def test_changed_data_is_noticed_with_its_size_and_mtime_kept():
     assert "nay" in data.engine.tokenizer.decode(examples(data)[0]["input_ids"])
 
 
-def test_a_warm_start_reads_no_file_through(monkeypatch):
+def test_a_warm_start_reads_no_file_through():
     write_jsonl("chats.jsonl", CHATS)
     cold = examples(prepare())
-    monkeypatch.delattr(digests, "hash_file")
-    monkeypatch.delattr(ChunkEncoder, "__call__")
-    assert examples(prepare()) == cold
+
+    def start_warm():  # in a process of its own, as an audit hook cannot be removed
+        opened = []
+        sys.addaudithook(lambda event, arguments: opened.append(str(arguments[0])) if event == "open" else None)
+        assert examples(prepare()) == cold
+        assert opened and not [path for path in opened if path.endswith((".jsonl", ".shard"))]
+
+    assert finish(fork(start_warm)) == 0
 
 
-def test_adding_a_file_to_a_folder_tokenizes_only_that_file(encoded_rows):
+def test_adding_a_file_to_a_folder_tokenizes_only_that_file_and_copies_nothing():
     Path("set").mkdir()
     write_jsonl("set/a.jsonl", CHATS[:10])
     write_jsonl("set/c.jsonl", [*CHATS[13:], {"messages": 1}])
-    prepare("set", max_bad_rows=1)
+    prepare("set", max_bad_rows=1, transform=tally)
+    [first] = shards()
     write_jsonl("set/b.jsonl", CHATS[10:13])
-    grown = prepare("set", max_bad_rows=1)
-    assert encoded_rows == [28, 3]
+    grown = prepare("set", max_bad_rows=1, transform=tally)
+    [second] = shards() - {first}
+    assert len(tallied()) == 28 + 3 and Shard.open(second).row_count == 3
     assert examples(grown) == examples(prepare(CHATS))
     with pytest.raises(DataError, match=r"c\.jsonl, line 18"):
-        prepare("set")
+        prepare("set", transform=tally)
 
 
 def test_the_cache_holds_no_pickle(tmp_path):

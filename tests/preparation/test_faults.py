@@ -5,7 +5,6 @@ import random
 import resource
 import shutil
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -13,46 +12,41 @@ from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from litfeed import DataError, InstructionDataModule
-from litfeed.preparation import ChunkEncoder, workers
-from litfeed.store import Writer
-from tests.helpers import Stranger, examples, instruction_rows, tiny_tokenizer, trainer, write_jsonl
+from litfeed.store.shard import Shard
+from tests.helpers import (
+    Stranger,
+    examples,
+    instruction_rows,
+    shards,
+    tallied,
+    tally,
+    tiny_tokenizer,
+    trainer,
+    write_jsonl,
+)
 from tests.ranks import finish, fork
 
 ROWS = instruction_rows(60, most=6)
 FILES = 12
+BALLAST = "." * 110_000
+"""An unread column, which makes each file of five rows large enough to be encoded and written on its own."""
+
+
+def write_file(number, rows):
+    write_jsonl(f"set/{number:02}.jsonl", [row | {"ballast": BALLAST} for row in rows])
 
 
 @pytest.fixture(autouse=True)
-def _a_folder_of_a_shard_a_file(monkeypatch):
-    monkeypatch.setattr("litfeed.preparation.build.CHUNK_BYTES", 2)
+def _a_folder_of_a_shard_a_file():
     Path("set").mkdir()
     for n in range(FILES):
-        write_jsonl(f"set/{n:02}.jsonl", ROWS[5 * n : 5 * n + 5])
-
-
-@pytest.fixture
-def forking(monkeypatch):
-    monkeypatch.setattr(workers, "_WORTH_FORKING_SECONDS", -1)
-
-
-@pytest.fixture
-def shards(monkeypatch):
-    """The number of shards encoded so far, by any process."""
-    encode, tally = ChunkEncoder.__call__, Path("tally")
-    tally.touch()
-
-    def counting(self, chunks):
-        with tally.open("a") as file:
-            file.write(".")
-        time.sleep(0.01)
-        return encode(self, chunks)
-
-    monkeypatch.setattr(ChunkEncoder, "__call__", counting)
-    return lambda: tally.stat().st_size
+        write_file(n, ROWS[5 * n : 5 * n + 5])
 
 
 def make_data(**options):
-    return InstructionDataModule("set", tiny_tokenizer(), **{"prepare_workers": 2} | options)
+    return InstructionDataModule(
+        "set", tiny_tokenizer(), **{"prepare_workers": 2, "ignore_columns": ["ballast"]} | options
+    )
 
 
 def expected():
@@ -61,32 +55,48 @@ def expected():
     return [{"input_ids": prompt + answer, "labels": [-100] * len(prompt) + answer} for prompt, answer in pairs]
 
 
-def test_workers_give_the_examples_in_order(forking):
+def test_workers_give_the_examples_in_order():
     assert examples(make_data()) == expected()
 
 
-def test_a_killed_build_keeps_its_finished_shards(shards, monkeypatch):
-    def die_while_writing_the_eighth():
-        append, commit = Writer.append, Writer.commit
-        monkeypatch.setattr(Writer, "commit", lambda self, now=True: commit(self, now=True))  # as for real shards' pace
-        monkeypatch.setattr(Writer, "append", lambda *args: (append(*args), shards() == 8 and os.kill(os.getpid(), 9)))
-        make_data().prepare_data()
-
-    assert finish(fork(die_while_writing_the_eighth)) == -signal.SIGKILL
-    assert examples(make_data()) == expected()
-    assert shards() == FILES + 1
+def die_at_row_40(row):
+    if row["prompt"].startswith("40:") and Path("fatal").exists():
+        os.kill(os.getpid(), signal.SIGKILL)
+    return tally(row)
 
 
-def test_two_jobs_build_once(shards):
-    jobs = [fork(make_data().prepare_data) for _ in range(2)]
-    assert [finish(job) for job in jobs] == [0, 0] and shards() == FILES
+def test_a_killed_build_keeps_its_finished_shards():
+    Path("fatal").touch()
+    assert finish(fork(make_data(transform=die_at_row_40, prepare_workers=1).prepare_data)) == -signal.SIGKILL
+    Path("fatal").unlink()
+    finished = sum(Shard.open(path).row_count for path in shards())
+    assert examples(make_data(transform=die_at_row_40)) == expected()
+    assert 30 <= finished <= 40 and len(tallied()) == 40 + len(ROWS) - finished
+
+
+def test_two_jobs_build_once():
+    jobs = [fork(make_data(transform=tally).prepare_data) for _ in range(2)]
+    assert [finish(job) for job in jobs] == [0, 0] and len(tallied()) == len(ROWS)
+
+
+def test_only_a_damaged_shard_is_encoded_again():
+    make_data(transform=tally).prepare_data()
+    min(shards()).write_bytes(b"?")
+    assert examples(make_data(transform=tally)) == expected()
+    assert len(tallied()) == len(ROWS) + 5
+
+
+def test_rebuilding_leaves_no_old_shard():
+    make_data().prepare_data()
+    old = shards()
+    assert examples(make_data(rebuild=True)) == expected() and shards().isdisjoint(old)
 
 
 def test_a_full_disk_is_explained_and_the_build_goes_on_later():
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def build_with_little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1500, limits[1]))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (700, limits[1]))
         with pytest.raises(DataError, match=r"could not be written.*Free some space"):
             make_data().prepare_data()
 
@@ -118,7 +128,11 @@ def test_a_read_only_cache_serves_what_it_has_and_explains_the_rest(tmp_path):
 @pytest.mark.parametrize("damage", ["truncate", "alter", "remove"])
 def test_damage_to_any_file_of_the_cache_is_repaired(damage, tmp_path):
     make_data().prepare_data()
+    shutil.copytree("cache", "sound")
     for path in [path for path in (tmp_path / "cache").rglob("*") if path.is_file() and path.stat().st_size]:
+        shutil.rmtree("cache")
+        shutil.copytree("sound", "cache")
+        make_data().prepare_data()  # so that the files' hashes are remembered
         content, before = bytearray(path.read_bytes()), path.stat()
         content[len(content) // 2] ^= 1
         path.write_bytes(content if damage == "alter" else content[: len(content) // 2])
@@ -131,28 +145,23 @@ def test_damage_to_any_file_of_the_cache_is_repaired(damage, tmp_path):
 def test_a_source_that_changes_while_it_is_read_is_never_cached():
     def meddle(row):
         if Path("meddling").exists():
-            write_jsonl("set/11.jsonl", ROWS[:5])
+            write_file(11, ROWS[:5])
         return row
 
     Path("meddling").touch()
     with pytest.raises(DataError, match=r"11\.jsonl.*changed"):
         make_data(transform=meddle).prepare_data()
     Path("meddling").unlink()
-    write_jsonl("set/11.jsonl", ROWS[55:])
+    write_file(11, ROWS[55:])
     assert examples(make_data(transform=meddle)) == expected()
 
 
-def test_a_dead_worker_is_an_error_and_the_next_run_finishes(forking):
-    def fatal(row):
-        if row["prompt"].startswith("40:") and Path("fatal").exists():
-            os.kill(os.getpid(), signal.SIGKILL)
-        return row
-
+def test_a_dead_worker_is_an_error_and_the_next_run_finishes():
     Path("fatal").touch()
     with pytest.raises(DataError, match="worker process died"):
-        make_data(transform=fatal).prepare_data()
+        make_data(transform=die_at_row_40).prepare_data()
     Path("fatal").unlink()
-    assert examples(make_data(transform=fatal)) == expected()
+    assert examples(make_data(transform=die_at_row_40)) == expected()
 
 
 def test_a_dead_loader_worker_is_an_error():
@@ -160,7 +169,7 @@ def test_a_dead_loader_worker_is_an_error():
         list(make_data(num_workers=1, collator=lambda rows: os._exit(1)).loader())
 
 
-def test_fifty_kills_at_random_moments_lose_and_repeat_nothing(forking, shards, tmp_path):
+def test_fifty_kills_at_random_moments_lose_and_repeat_nothing():
     class Diary(Callback):
         def on_train_batch_start(self, trainer, module, batch, batch_idx):
             with Path(f"{trainer.default_root_dir}.steps").open("a") as file:
@@ -176,7 +185,7 @@ def test_fifty_kills_at_random_moments_lose_and_repeat_nothing(forking, shards, 
 
     def progress():
         steps = Path("killed.steps")
-        return shards(), steps.exists() and steps.stat().st_size
+        return len(shards("killed.cache")), steps.exists() and steps.stat().st_size
 
     final, rng, kills = run("whole"), random.Random(0), 0
     while kills < 50:
@@ -184,8 +193,8 @@ def test_fifty_kills_at_random_moments_lose_and_repeat_nothing(forking, shards, 
             shutil.rmtree("killed.cache", ignore_errors=True)  # so that preparing is hit as often as training
         before, job = progress(), fork(run, "killed")
         while job.is_alive() and progress() == before:
-            time.sleep(0.001)
-        time.sleep(rng.uniform(0, 0.02))
+            job.join(0.001)
+        job.join(rng.uniform(0, 0.02))  # the random moment
         job.kill()
         assert finish(job) == -signal.SIGKILL
         kills += 1

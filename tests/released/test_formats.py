@@ -28,7 +28,7 @@ def make_data(cache_dir=None):
 def test_a_version_1_entry_opens():
     shutil.copytree(STORED / "entries-v1", "old/entries-v1")
     (entry,) = Path("old/entries-v1").iterdir()
-    view = ExampleView(Selection.whole(Cache("old").open(entry.name), 0))
+    view = ExampleView(Selection.of(Cache("old").open(entry.name), 0))
     assert list(view.take(view.indices[1:2])) == [{"input_ids": [1, 2, 2, 0], "labels": [-100, -100, 2, 0]}]
     assert examples(make_data("old")) == examples(make_data())
 

@@ -6,8 +6,8 @@ import transformers
 
 from litfeed import DataError
 from litfeed.tokenization import Engine
-from litfeed.tokenization.inputs import Inputs
-from litfeed.tokenization.quick import load_tokenizers
+from litfeed.tokenization.fast_backends import load_tokenizers
+from litfeed.tokenization.inputs import InputEncoder
 from tests.helpers import WORDS, tiny_tokenizer
 from tests.supervised import word_pieces
 
@@ -27,7 +27,7 @@ def test_inputs_equal_a_call_to_the_tokenizer(kind, limit, parts):
     tokenizer = TOKENIZERS[kind]()
     lengths = zip(*itertools.product(range(1, 13), repeat=parts), strict=True)
     texts = [[" ".join(WORDS[side : side + n]) for n in column] for side, column in enumerate(lengths)]
-    examples, lost = Inputs(Engine(tokenizer), limit, parts).encode(*texts)
+    examples, lost = InputEncoder(Engine(tokenizer), limit, parts).encode(*texts)
     assert not getattr(getattr(tokenizer, "backend_tokenizer", None), "truncation", None)
 
     expected = tokenizer(*texts, truncation=bool(limit), max_length=limit, return_attention_mask=False)
@@ -37,7 +37,7 @@ def test_inputs_equal_a_call_to_the_tokenizer(kind, limit, parts):
 
 def test_a_limit_that_only_special_tokens_fit_is_refused():
     with pytest.raises(DataError, match="leaves no room"):
-        Inputs(Engine(word_pieces()), 3, parts=2)
+        InputEncoder(Engine(word_pieces()), 3, parts=2)
 
 
 @pytest.mark.parametrize("added", [[], ["grey rocks"]])
@@ -54,6 +54,6 @@ def test_encoding_bert_word_by_word_changes_no_id(added):
 def test_a_very_long_pair_is_cut_without_the_tokenizers_overflow(options):
     """Given the whole pair, the tokenizer takes gigabytes."""
     tok = word_pieces(**options)
-    examples, lost = Inputs(Engine(tok), 11, parts=2).encode(["tide " * 20_000], ["sand " * 20_000])
+    examples, lost = InputEncoder(Engine(tok), 11, parts=2).encode(["tide " * 20_000], ["sand " * 20_000])
     assert tok.decode(examples.ids[0].tolist()) == "[CLS] tide tide tide tide [SEP] sand sand sand sand [SEP]"
     assert lost.tolist() == [40_000 - 8]

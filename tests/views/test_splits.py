@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from litfeed import ChatDataModule, DataError, InstructionDataModule, Source, TextDataModule
-from litfeed.preparation import ChunkEncoder
-from tests.helpers import chat, instruction_rows, tiny_tokenizer, write_jsonl
+from tests.helpers import chat, instruction_rows, shards, tiny_tokenizer, write_jsonl
 
 ROWS = instruction_rows(400)
 
@@ -103,10 +102,10 @@ def test_weights_may_be_shares_of_rows_and_the_epoch_may_be_sized():
     assert sum(n for *_, n in epoch) == pytest.approx(9000, rel=0.1)
 
 
-def test_other_weights_tokenize_nothing(monkeypatch):
+def test_other_weights_tokenize_nothing():
     mixture().prepare_data()
-    monkeypatch.delattr(ChunkEncoder, "__call__")
-    assert drawn(mixture(0.1, 0.9).loader())
+    before = shards()
+    assert drawn(mixture(0.1, 0.9).loader()) and shards() == before
 
 
 def test_sources_without_weights_are_concatenated_each_with_its_own_columns():

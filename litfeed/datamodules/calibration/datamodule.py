@@ -1,55 +1,63 @@
 """A few hundred examples, for quantization, pruning and layer fusion."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
 from lightning.pytorch.trainer.states import TrainerFn
+from lightning.pytorch.utilities import rank_zero_warn
 from torch.utils.data import DataLoader
 
 from litfeed.chat import TemplateOptions
-from litfeed.datamodules.base import DataModule, summary
-from litfeed.datamodules.calibration.catalog import CalibrationCatalog
+from litfeed.datamodules.base import DataModule
 from litfeed.datamodules.calibration.encoder import CalibrationEncoder
+from litfeed.datamodules.calibration.placement import FixedShares
+from litfeed.datamodules.calibration.sample import SampleOptions
+from litfeed.datamodules.calibration.sources import CalibrationSource, apportion
 from litfeed.datamodules.calibration.views import ChunkView, RowView
 from litfeed.datamodules.instruction.styles import check_style
 from litfeed.errors import DataError, check_choice, check_count
-from litfeed.loading import AsDataLoader, Schedule
-from litfeed.preparation import Encoder
+from litfeed.loading import AsDataLoader, Placement
+from litfeed.preparation import Encoder, SplitEntry, TaskSource
 from litfeed.samplers import RandomSampler, Sampler
-from litfeed.samplers.ordering import longest_first
-from litfeed.splits import Selection, View
+from litfeed.sources import Source, SourceLike, as_sources
+from litfeed.splits import Selection, Split, Splitter, View
 
 _DEFAULT_CHUNK = 2048
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class CalibrationDataModule(TemplateOptions, DataModule):
     """Takes `num_samples` examples from text, instruction, chat or tokenized rows, and tokenizes no others.
 
-    With no source there is no loader, and a `DataLoader` given as `source` is served as it is.
+    The calibration set is the train split. It also serves validation and prediction, unless they have their own. With
+    no source there is no loader, and a `DataLoader` given as `source` is served as it is.
+
+    Args:
+        overflow: How to handle examples over `max_length`: `truncate` (the default), `drop` or `error`.
+        sampler: Forms the batches. By default one example a batch, so that no pad token enters a statistic.
+        num_samples: How many examples to take, shared among the sources evenly or by weight. By default all.
+        pick: Which rows to take. Their order is decided by the sampler.
+        chunks: Join the rows and cut them into chunks of exactly `max_length`, which `num_samples` then counts.
+        separator: The text put after each row when rows are joined.
+        add_special_tokens: Add the tokenizer's special tokens. By default rows get them, and chunks do not.
+        extra_source: Data to take whole, on top of `num_samples`; given like `source`.
+        texts: Strings to take on top of `num_samples`.
+        pre_sharded: Each rank's source is already its own share, as with `rank_slice`.
+        style: How instruction rows are written out, as in InstructionDataModule.
+
+    Example:
+        loader = CalibrationDataModule("chats.jsonl", tokenizer, num_samples=512, max_length=2048).loader()
     """
 
     overflows = ("truncate", "drop", "error")
 
     num_samples: int | None = None
-    """How many examples, shared among the sources evenly or by weight. By default all."""
     pick: Literal["random", "first", "longest"] = "random"
-    """Which rows are taken. Their order is the sampler's matter."""
     chunks: bool = False
-    """Join the rows and cut them into chunks of exactly `max_length`, which `num_samples` then counts."""
     separator: str = ""
-    """What follows each text when rows are joined."""
     add_special_tokens: bool | None = None
-    """By default rows get the tokenizer's special tokens, and chunks get none."""
-    extra_source: Any = None
-    """Taken whole, on top of `num_samples`; given like `source`."""
+    extra_source: SourceLike = None
     texts: list[str] | None = None
-    """Strings that are taken on top of `num_samples`."""
     pre_sharded: bool = False
-    """Each rank's source is already its share, as with `rank_slice`."""
     style: str | None = None
-    """How instruction rows are written out, as in InstructionDataModule."""
 
     def check_options(self) -> None:
         super().check_options()
@@ -64,6 +72,9 @@ class CalibrationDataModule(TemplateOptions, DataModule):
             raise DataError("separator stands between joined rows. Set chunks=True, or leave it out.")
         if isinstance(self.source, DataLoader) and (self.texts or self.extra_source is not None):
             raise DataError("A ready DataLoader is served as it is, so texts and extra_source cannot be added to it.")
+        if self.num_samples is None and any(source.weight for source in self.sources_in(self.source)):
+            raise DataError("Weights are shares of num_samples, which is not set. Set it, or leave the weights out.")
+        as_sources(self.extra_source)
 
     @property
     def length_limit(self) -> int | None:
@@ -71,55 +82,106 @@ class CalibrationDataModule(TemplateOptions, DataModule):
         return self.max_length or (min(_DEFAULT_CHUNK, limit or _DEFAULT_CHUNK) if self.chunks else limit)
 
     @property
-    def window(self) -> int | None:
-        return self.length_limit if self.chunks else None
+    def prepares_on_each_rank(self) -> bool:
+        return self.pre_sharded
 
-    def default_sampler(self) -> Sampler:
-        return RandomSampler(1)  # so that no pad token enters a statistic
+    def sources_in(self, given: SourceLike) -> list[Source]:
+        return [] if isinstance(given, DataLoader) else as_sources(given)
 
-    def make_catalog(self) -> CalibrationCatalog:
-        return CalibrationCatalog(self)
+    def make_sources(self) -> list[TaskSource]:
+        given = super().make_sources()
+        train = [each for each in given if each.role == "train"]
+        counts: list[int | None] = [None] * len(train)
+        if train and self.num_samples is not None:
+            counts = list(apportion(self.num_samples, [each.source.weight or 1 for each in train]))
+        sampled = [self._sampled(each, count) for each, count in zip(train, counts, strict=True)]
+        extra = as_sources(self.extra_source) + ([Source(list(self.texts))] if self.texts else [])
+        return [*sampled, *given[len(train) :], *(CalibrationSource(source, "train") for source in extra)]
+
+    def entries(self, predicting: bool = False) -> list[SplitEntry]:
+        return super().entries(predicting and self.predict_source is not None) if self.sources else []
 
     def make_encoder(self) -> Encoder:
+        special_tokens = not self.chunks if self.add_special_tokens is None else self.add_special_tokens
         chat = self.chat_options(train_on="all")
-        special = not self.chunks if self.add_special_tokens is None else self.add_special_tokens
-        return CalibrationEncoder(chat, self.style, special, self.chunks, self.separator)
+        return CalibrationEncoder(chat, self.style, special_tokens, self.chunks, self.separator)
+
+    def make_splitter(self) -> Splitter:
+        return Splitter(self.split_seed, self.shuffle_split, window=self._chunk_width)
 
     def make_view(self, selection: Selection, split: str) -> View:
-        assert isinstance(self.catalog, CalibrationCatalog)
-        count = self.catalog.counts.get(selection.source_id) if split == "train" else None
-        if self.window:
-            return ChunkView(selection, self.window, count)
-        return RowView(selection, self.length_limit, self.overflow or "truncate", count)
+        count = self._count_asked_of(selection.source_id) if split == "train" else None
+        if self._chunk_width:
+            return ChunkView(selection, self._chunk_width, count)
+        return RowView(selection, self.limit, count)
 
-    def loader(self, split: str = "train", **options: Any) -> Any:
-        """A real `DataLoader`, as compression libraries demand; None if there is no source. See `DataModule.loader`."""
-        if isinstance(self.source, DataLoader):
-            return self.source
-        return AsDataLoader(super().loader(split, **options)) if self.catalog.sources else None
+    def make_splits(self, predicting: bool) -> dict[str, Split]:
+        if predicting and self.predict_source is not None:
+            return super().make_splits(predicting)
+        splits = super().make_splits(predicting=False) if self.sources else {}
+        if "train" not in splits:
+            return splits
+        self._warn_of_shortfall([split for name, split in splits.items() if name != "minitrain"])
+        if predicting:
+            return {"predict": Split("predict", splits["train"].views)}
+        return splits | {"validation": splits.get("validation") or Split("validation", splits["train"].views)}
 
-    def _trainer_loader(self, split: str) -> Any:
-        if self.catalog.sources and not isinstance(self.source, DataLoader):
-            return super()._trainer_loader(split)
-        return [] if self.source is None and self.trainer is not None else self.loader(split)
+    def mixture(self, train: Split) -> None:
+        """Weights have decided how many examples each source gives, and an epoch is all of them."""
+        return
+
+    def default_sampler(self) -> Sampler:
+        return RandomSampler(1)
 
     def sampler_for(self, split: str) -> Sampler:
         return super().sampler_for("validation" if split == "predict" else split)
 
-    def _deal(self, split: str, rank: int, world_size: int, accumulate: int) -> tuple[int, Schedule]:
-        """Each rank batches its own share, the same way on every pass: libraries match passes by position."""
-        if self.pre_sharded:
-            rank, world_size = 0, 1
-        elif self.trainer is not None and self.trainer.state.fn == TrainerFn.FITTING:  # gradients need equal steps
-            return super()._deal(split, rank, world_size, accumulate)
-        found, sampler = self.split(split), self.sampler_for(split)
-        if self.trainer is not None and len(found) < world_size:
-            raise DataError(f"{len(found)} examples leave some of {world_size} ranks none. Raise num_samples.")
-        dealt = longest_first(found.lengths)
-        shares = [np.sort(dealt[each::world_size]) for each in range(world_size)]
-        schedules = [Schedule(found, sampler, self.seed, 1, None, varies=False, share=share) for share in shares]
-        most = max(schedule.steps for schedule in schedules)
-        for schedule, share in zip(schedules, shares, strict=True):
-            schedule.steps = min(most, len(share))  # as even as splitting batches can make them
-        self._log(summary.describe_shapes(schedules, self.collator_for(split)) if rank == 0 else ())
-        return 0, schedules[rank]
+    def placement(self, rank: int | None, world_size: int | None) -> Placement:
+        is_fitting = self.trainer is not None and self.trainer.state.fn == TrainerFn.FITTING
+        if is_fitting and not self.pre_sharded:  # gradients need the same number of steps on every rank
+            return super().placement(rank, world_size)
+        return FixedShares(rank, world_size, self.seed, self.pre_sharded, needs_a_batch=self.trainer is not None)
+
+    def loader(self, split: str = "train", **options: Any) -> DataLoader[Any] | None:  # type: ignore[override]
+        """Return a real `DataLoader`, as compression libraries demand; None if there is no source.
+
+        The options are those of `DataModule.loader`.
+        """
+        if isinstance(self.source, DataLoader):
+            return self.source
+        return AsDataLoader(super().loader(split, **options)) if self.sources else None
+
+    def trainer_loader(self, split: str) -> Any:
+        if isinstance(self.source, DataLoader):
+            return self.source
+        if not self.sources and self.trainer is not None:
+            return []  # Lightning takes no None
+        return super().trainer_loader(split)
+
+    @property
+    def _chunk_width(self) -> int | None:
+        return self.length_limit if self.chunks else None
+
+    def _sampled(self, each: TaskSource, count: int | None) -> CalibrationSource:
+        if count is None:
+            return CalibrationSource(each.source, "train", each.subset)
+        sample = SampleOptions(
+            count=count,
+            seed=self.seed if self.pick == "random" else None,
+            chunk_width=self._chunk_width,
+            dropped_above=self.length_limit if self.overflow == "drop" else None,
+            subset=each.subset,
+            max_bad_rows=self.max_bad_rows,
+        )
+        return CalibrationSource(each.source, "train", each.subset, sample=sample, longest=self.pick == "longest")
+
+    def _count_asked_of(self, source_id: int) -> int | None:
+        source = self.sources[source_id]
+        return source.sample.count if isinstance(source, CalibrationSource) and source.sample else None
+
+    def _warn_of_shortfall(self, splits: list[Split]) -> None:
+        for source_id, name in enumerate(self.source_names):
+            asked = self._count_asked_of(source_id)
+            found = sum(len(view) for split in splits for view in split.views if view.selection.source_id == source_id)
+            if asked is not None and found < asked and self.train_size is None:
+                rank_zero_warn(f"{name} has only {found:,} of the {asked:,} examples asked of it; taking all.")

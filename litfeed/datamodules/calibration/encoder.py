@@ -11,16 +11,15 @@ from litfeed.chat.rows import QUESTION_FIELDS, read_question
 from litfeed.datamodules.calibration.views import DECODER_ONLY
 from litfeed.datamodules.chat import ChatEncoder
 from litfeed.datamodules.instruction.encoder import InstructionEncoder
-from litfeed.datamodules.instruction.styles import identity
-from litfeed.datamodules.text.datamodule import TextEncoder
+from litfeed.datamodules.instruction.styles import split_key
+from litfeed.datamodules.text.encoder import TOKENIZED, TextEncoder
 from litfeed.errors import DataError
 from litfeed.events import RowEvents
 from litfeed.examples import ROW, Examples
 from litfeed.layouts.columns import CALIBRATION
 from litfeed.layouts.missing import is_empty, is_missing
 from litfeed.layouts.values import is_chat
-from litfeed.preparation import Encoder, text_field
-from litfeed.ragged import Array
+from litfeed.preparation import Encoder, encode_by_group, text_field
 from litfeed.sources import ReadOptions, Row
 
 
@@ -46,8 +45,8 @@ class CalibrationEncoder(Encoder):
     joined: bool = False
     separator: str = ""
 
-    def reading(self) -> ReadOptions:
-        return replace(super().reading(), documents="line")
+    def read_options(self) -> ReadOptions:
+        return replace(super().read_options(), documents="line")
 
     def guess_columns(self, rows: list[Row]) -> dict[str, Any]:
         return self._encoders["text"].guess_columns(rows)
@@ -67,30 +66,25 @@ class CalibrationEncoder(Encoder):
         return "text", self._encoders["text"].read({"text": text_field(row, "text")})
 
     def key(self, record: tuple[str, Any]) -> bytes:
-        return super().key((record[0], identity(record[1])))
+        return super().key((record[0], split_key(record[1])))
 
     def encode(self, records: list[Any], events: RowEvents) -> Examples:
-        kinds, pieces = np.array([kind for kind, _ in records]), []
-        for kind in dict.fromkeys(kinds.tolist()):
-            rows = np.flatnonzero(kinds == kind)
-            chosen = [records[row][1] for row in rows.tolist()]
-            chosen = [text + self.separator for text in chosen] if kind == "text" and self.separator else chosen
-            examples = self._encoders[kind].encode(chosen, inner_events := RowEvents())
-            events += [(int(rows[index]), event) for index, event in inner_events]
-            if len(examples) and kind == "instruction" and not self.special_tokens:
-                examples = self._without_special_tokens(examples, chosen)
-            if len(examples):
-                pieces.append(self._plain(kind, examples, rows))
-        return pieces[0] if len(pieces) == 1 else Examples.concatenate(pieces or [Examples({})])
+        return encode_by_group([record for _, record in records], [form for form, _ in records], self._encode, events)
 
-    def _plain(self, kind: str, examples: Examples, rows: Array) -> Examples:
-        """Without what only training needs. Rows that were tokenized already keep their own columns."""
-        own = [name for name in examples.columns if name[0] != "_" or name == DECODER_ONLY]
-        columns = {name: examples.columns[name] for name in (own if kind == "ids" else ["input_ids"])}
-        return Examples(columns | {ROW: rows[examples.numbers(ROW)]})
+    def _encode(self, form: str, records: list[Any], events: RowEvents) -> Examples:
+        if form == "text" and self.separator:
+            records = [text + self.separator for text in records]
+        examples = self._encoders[form].encode(records, events)
+        if not len(examples):
+            return examples
+        if form == "ids":  # rows that came tokenized keep their own columns
+            return examples.without([TOKENIZED])
+        if form == "instruction" and not self.special_tokens:
+            examples = self._without_special_tokens(examples, records)
+        return Examples({"input_ids": examples.ids, ROW: examples.numbers(ROW)})
 
     def _without_special_tokens(self, examples: Examples, records: list[Any]) -> Examples:
-        """Those that a chat template wrote are part of the text, and stay."""
+        """Take off BOS and EOS. Those that a chat template wrote are part of the text, and stay."""
         style_of, ids, bos = self._encoders["instruction"].style_of, examples.ids, self.engine.bos_id
         added = np.array([style_of(record) != "chat" for record in records])[examples.numbers(ROW)]
         start = 0 if bos is None else added & ids.opens_with(bos)

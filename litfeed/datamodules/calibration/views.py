@@ -1,56 +1,41 @@
 """Calibration examples. Nothing in them is trained, so every token counts alike."""
 
 import numpy as np
+from msgspec.structs import replace
 
-from litfeed.errors import DataError
 from litfeed.events import RowEvent
 from litfeed.examples import Examples
+from litfeed.kinds import Tokens
 from litfeed.ragged import Array
-from litfeed.splits.selection import Selection
-from litfeed.splits.view import View, with_labels
-from litfeed.splits.windows import WindowView
+from litfeed.splits import ExampleView, LengthLimit, Selection, WindowView
 
-SOURCE_ROW = "_source_row"
-"""The row's number in its source, where the store holds only some of the rows."""
 DECODER_ONLY = "_decoder_only"
-"""The row has `decoder_input_ids` alone. They are stored as `input_ids`, which lengths and cuts go by."""
+"""The row has `decoder_input_ids` alone. They are stored as `input_ids`, so that they can be joined into chunks."""
 
 
-class RowView(View):
-    """One example a row, cut at `max_length`.
+class RowView(ExampleView):
+    """One example a row.
 
     Args:
-        longest: Keep only this many, the longest.
+        selection: The rows.
+        limit: What happens to a long one.
+        count: Keep only this many, the longest.
     """
 
-    def __init__(self, selection: Selection, max_length: int | None, overflow: str, longest: int | None) -> None:
-        super().__init__(selection)
+    def __init__(self, selection: Selection, limit: LengthLimit, count: int | None) -> None:
         indices = selection.examples
-        lengths = self.store.examples.ids.lengths[indices]
-        limit = max_length or int(lengths.max(initial=0))
-        over = lengths > limit
-        kept = np.flatnonzero(~over) if overflow == "drop" else np.arange(len(indices))
-        if longest is not None:
-            kept = np.sort(kept[(-lengths[kept]).argsort(kind="stable")[:longest]])
-        self.indices, self.lengths = indices[kept], lengths[kept].clip(max=limit)
-        self.targets, self.rows = self.lengths, _source_rows(self, self.indices)
-        if len(long := np.flatnonzero(over) if overflow == "drop" else kept[over[kept]]):
-            rows, cause = self.store.rows[indices[long]], f"longer than max_length={max_length}"
-            if overflow == "error":
-                raise DataError(
-                    f"{self.store.place(rows[0])}: the example has {lengths[long[0]]} tokens, more than "
-                    f"max_length={max_length}; {len(long)} in all are. Raise max_length, or choose another overflow."
-                )
-            lost = int(lengths[kept].sum() - self.lengths.sum())
-            event = (
-                RowEvent("dropped", "other", cause)
-                if overflow == "drop"
-                else RowEvent("cut", "other", f"{cause}, losing {lost:,} tokens")
-            )
-            self.events = {event: np.unique(rows)}
+        super().__init__(selection, limit, indices if count is None else _longest(selection, indices, limit, count))
+        cut_event = limit.event("cut")
+        if cut_event in self.events:
+            cause = f"{cut_event.cause}, losing {self.lost_targets:,} tokens"
+            self.events[cut_event._replace(cause=cause)] = self.events.pop(cut_event)
+        self.lost_targets = 0  # none of them would have been trained
+
+    def count_targets(self, indices: Array, lengths: dict[str, Array], *, is_cut: bool) -> Array:
+        return np.sum(list(lengths.values()), axis=0)
 
     def take(self, indices: Array) -> Examples:
-        return _named(self, with_labels(Examples(self._columns).take(self.indices[indices], self.lengths[indices])))
+        return _with_own_name(super().take(indices), self.store.examples)
 
 
 class ChunkView(WindowView):
@@ -58,26 +43,31 @@ class ChunkView(WindowView):
 
     def __init__(self, selection: Selection, width: int, count: int | None) -> None:
         super().__init__(selection, width, labelled=False)
-        if not len(self):
-            return
         whole = int(np.count_nonzero(self.lengths[:count] == width))
         if left := int(self.lengths[whole:].sum()):
-            self.events = {
-                RowEvent("cut", "other", f"{left:,} tokens are left over after the last chunk"): self.rows[whole:][:1]
-            }
+            event = RowEvent("cut", "left_over", f"{left:,} tokens are left over after the last chunk")
+            self.add_event(event, self.store.rows[self.documents[whole : whole + 1]])
         self.lengths = self.targets = self.lengths[:whole]
-        self.rows = _source_rows(self, self._documents[:whole])
+        self.rows = self.rows[:whole]
 
     def take(self, indices: Array) -> Examples:
-        return _named(self, super().take(indices))
+        return _with_own_name(super().take(indices), self.store.examples)
 
 
-def _source_rows(view: View, indices: Array) -> Array:
-    stored = view.store.examples
-    return (stored.numbers(SOURCE_ROW) if SOURCE_ROW in stored.columns else view.store.rows)[indices]
+def _longest(selection: Selection, indices: Array, limit: LengthLimit, count: int) -> Array:
+    """Return the `count` longest examples. Those that the limit drops come on top, so that they are reported."""
+    lengths = selection.store.examples.ids.lengths[indices]
+    chosen = np.zeros(len(indices), bool)
+    if limit.overflow == "drop":
+        chosen[limit.exceeded_by(lengths)] = True
+    others = np.flatnonzero(~chosen)
+    chosen[others[(-lengths[others]).argsort(kind="stable")[:count]]] = True
+    return indices[chosen]
 
 
-def _named(view: View, examples: Examples) -> Examples:
-    if DECODER_ONLY in view.store.examples.columns:
-        examples.columns["decoder_input_ids"] = examples.columns.pop("input_ids")
-    return examples
+def _with_own_name(examples: Examples, stored: Examples) -> Examples:
+    if DECODER_ONLY not in stored.columns:
+        return examples
+    name = "decoder_input_ids"
+    kinds = {other: replace(examples.kind(other), of=name) for other in examples.per_token() if other != "input_ids"}
+    return examples.with_columns({name: examples.ids}, kinds | {name: Tokens()}).without(["input_ids"])

@@ -46,9 +46,9 @@ class CounterFactEncoder(EditorEncoder):
     def encode(self, records: list[Any], events: RowEvents) -> Examples:
         for index, fact in enumerate(records):
             if fact.from_prompts:
-                events.remark(index, f"no {_CONTINUATIONS}, so {_PROMPTS} are the targets")
+                events.remark(index, f"no {_CONTINUATIONS}, so {_PROMPTS} are the targets", "prompts_as_targets")
             if fact.has_blanks:
-                events.cut(index, "empty target texts")
+                events.cut(index, "empty target texts", "empty")
         return super().encode(records, events)
 
 
@@ -63,9 +63,11 @@ def _statement(rewrite: Any) -> str:
     raise DataError(f'"{_REWRITE}" is {excerpt(rewrite)}; expected texts in prompt, subject and target_new.str.')
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class CounterFactDataModule(EditorDataModule):
-    """One example for each of a record's `generation_continuations`, or else of its `generation_prompts`."""
+    """CounterFact records as edits. The editor text states the changed fact.
+
+    There is an example for each of a record's `generation_continuations`, or else of its `generation_prompts`.
+    """
 
     def make_encoder(self) -> Encoder:
         return CounterFactEncoder(self.limits)

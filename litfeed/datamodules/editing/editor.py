@@ -12,15 +12,16 @@ from litfeed.datamodules.editing.collator import EDITOR, TARGET, EditorCollator
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.events import Drop, RowEvents
 from litfeed.examples import ROW, Examples
+from litfeed.kinds import IGNORE, Tokens
 from litfeed.layouts.columns import EDITOR as EDITOR_ROWS
 from litfeed.layouts.columns import Schema
 from litfeed.preparation import Encoder, text_field
 from litfeed.ragged import Array
 from litfeed.samplers import Sampler
 from litfeed.sources import Row
-from litfeed.splits import ExampleView, Selection, View
-from litfeed.tokenization.literals import TYPED, TextKind
-from litfeed.tokenization.quick import encode_distinct
+from litfeed.splits import ExampleView, LengthLimit, Selection, Split, View
+from litfeed.tokenization.control_tokens import TYPED_TOKEN_REMARK, TextKind
+from litfeed.tokenization.fast_backends import encode_distinct
 
 
 class Edit(NamedTuple):
@@ -29,11 +30,8 @@ class Edit(NamedTuple):
     output: str | None = None
 
 
-class Limits(NamedTuple):
-    editor: int | None = None
-    target: int | None = None
-    output: int | None = None
-    overflow: str = "truncate"
+Limits = dict[str, LengthLimit]
+"""The limit of each stream."""
 
 
 @dataclass
@@ -42,10 +40,13 @@ class EditorEncoder(Encoder):
 
     schema: ClassVar[Schema | None] = EDITOR_ROWS
 
+    outputs = {EDITOR: Tokens(), TARGET: Tokens(), "labels": Tokens(pad=IGNORE, mask=False)}
+
     limits: Limits
 
     def read(self, row: Row) -> Any:
-        edit = Edit(*(text_field(row, name) for name in ("editor", "target", *{"output"} & row.keys())))
+        output = text_field(row, "output") if "output" in row else None
+        edit = Edit(text_field(row, "editor"), text_field(row, "target"), output)
         for name, text in zip(Edit._fields, edit, strict=True):
             if text is not None and not text.strip():
                 raise Drop(f"empty {name} text", "empty")
@@ -66,13 +67,12 @@ class EditorEncoder(Encoder):
         def marked(texts: Sequence[str], kind: TextKind) -> list[str]:
             texts, typed = self.control_tokens.mark_all(texts, kind)
             for row in rows[typed].tolist():
-                events.remark(row, TYPED, "typed_token")
+                events.remark(row, TYPED_TOKEN_REMARK, "typed_token")
             return texts
 
         editor_ids = encode_distinct(self.control_tokens.encode, marked(editors, "input"))  # one serves many targets
-        examples = Examples(
-            {EDITOR: editor_ids, TARGET: self.control_tokens.encode(marked(targets, "input")), ROW: rows}
-        )
+        target_ids = self.control_tokens.encode(marked(targets, "input"))
+        examples = Examples({EDITOR: editor_ids, TARGET: target_ids, ROW: rows}, self.outputs)
         if not any(outputs):
             return examples
         if (bos := self.bos_id) is not None:
@@ -81,23 +81,12 @@ class EditorEncoder(Encoder):
         labels = self.control_tokens.encode(marked([output or "" for output in outputs], "answer"))
         examples.columns["labels"] = labels.append(engine.eos_id, ~labels.closes_with(engine.eos_id))
         lacking = DataError('the row has no "output", though other rows have one.')
-        return without(examples, rows[[output is None for output in outputs]], lacking, events)
+        return reject_rows(examples, rows[[output is None for output in outputs]], lacking, events)
 
     def limited(self, examples: Examples, events: RowEvents) -> Examples:
-        for name, column, limit in zip(Edit._fields, (EDITOR, TARGET, "labels"), self.limits[:3], strict=True):
-            if limit is None or column not in examples.columns:
-                continue
-            if not len(rows := examples.numbers(ROW)[examples.ragged(column).lengths > limit]):
-                continue
-            cause = f"{name} text longer than {limit} tokens"
-            if self.limits.overflow == "truncate":
-                examples.columns[column] = examples.ragged(column).cut(stop=limit)
-                for row in set(rows.tolist()):
-                    events.cut(row, cause)
-            elif self.limits.overflow == "drop":
-                examples = without(examples, rows, Drop(cause), events)
-            else:
-                examples = without(examples, rows, DataError(f"{cause}. Raise the limit, or set overflow."), events)
+        for stream, limit in self.limits.items():
+            if stream in examples.columns:
+                examples = limit.apply(examples, stream, events)
         return examples
 
     @property
@@ -106,36 +95,39 @@ class EditorEncoder(Encoder):
         return self.tokenizer.bos_token_id if self.engine.bos_id is None else self.engine.bos_id
 
 
-def without(examples: Examples, rows: Array, cause: Drop | DataError, events: RowEvents) -> Examples:
-    """The examples of all other rows."""
+def reject_rows(examples: Examples, rows: Array, cause: Drop | DataError, events: RowEvents) -> Examples:
+    """Reject these rows, and return the examples of the others."""
     for row in set(rows.tolist()):
         events.reject(row, cause)
-    return examples.take(np.flatnonzero(~np.isin(examples.numbers(ROW), rows))) if len(rows) else examples
+    return examples.without_rows(rows)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class EditorDataModule(DataModule):
-    """Batches of an editor text, a target text and, where the rows have an output, its `labels`."""
+    """Batches of an editor text, a target text and, where the rows have an output, its `labels`.
+
+    Args:
+        max_length: The most tokens in each of the three. By default the tokenizer's own limit.
+        overflow: How to handle a text over its limit: `truncate` (the default), `drop` or `error`.
+        editor_max_length: The most tokens in an editor text. By default `max_length`.
+        target_max_length: The most tokens in a target. By default `max_length`.
+        editor_padding_side: The side on which editor texts are padded.
+        target_padding_side: The side on which targets are padded. By default left if there is an output, and otherwise
+            right.
+        pad_to_max_length: Pad the editor text and the target to their limits, and not to the batch's longest.
+
+    Example:
+        data = EditorDataModule("edits.jsonl", "distilbert/distilgpt2", editor_max_length=64)
+    """
 
     overflows = ("truncate", "drop", "error")
 
     editor_max_length: int | None = None
-    """The most tokens in an editor text. By default `max_length`."""
     target_max_length: int | None = None
-    """The most tokens in a target. By default `max_length`."""
     editor_padding_side: Literal["left", "right"] = "right"
-    """Where an editor text is padded."""
     target_padding_side: Literal["left", "right"] | None = None
-    """Where a target is padded. By default left if there is an output, and else right."""
     pad_to_max_length: bool = False
-    """Pad the editor text and the target to their limits, not to the batch's longest."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._has_output: dict[tuple[str, int], bool] = {}
 
     def check_options(self) -> None:
-        super().check_options()
         check_count("editor_max_length", self.editor_max_length)
         check_count("target_max_length", self.target_max_length)
         check_choice("editor_padding_side", self.editor_padding_side, "left", "right")
@@ -144,13 +136,16 @@ class EditorDataModule(DataModule):
             raise DataError(
                 "pad_to_max_length needs a width for each stream. Set editor_max_length and target_max_length."
             )
+        super().check_options()
 
     @property
     def limits(self) -> Limits:
-        limit = self.length_limit
-        return Limits(
-            self.editor_max_length or limit, self.target_max_length or limit, limit, self.overflow or "truncate"
-        )
+        common = self.limit
+        return {
+            EDITOR: common.for_stream("editor text", "editor_max_length", self.editor_max_length),
+            TARGET: common.for_stream("target text", "target_max_length", self.target_max_length),
+            "labels": common.for_stream("output text"),
+        }
 
     @property
     def _widths(self) -> tuple[int, int]:
@@ -163,15 +158,20 @@ class EditorDataModule(DataModule):
         return EditorEncoder(self.limits)
 
     def make_view(self, selection: Selection, split: str) -> View:
-        labels = ["labels"] if "labels" in selection.store.examples.columns else []
-        self._has_output[split, selection.source_id] = bool(labels)
-        if len({has for (other, _), has in self._has_output.items() if other == split}) > 1:
-            raise DataError(f'Only some sources of the {split} split have an "output". Give one to each, or to none.')
-        if not self.pad_to_max_length:
-            return ExampleView(selection, streams=[EDITOR, TARGET, *labels])
-        view = ExampleView(selection, streams=labels or [TARGET])
-        view.lengths = view.lengths * len(labels) + sum(self._widths)  # the budget counts padding
+        view = ExampleView(selection)  # the Encoder has applied the limits
+        if self.pad_to_max_length and len(view):  # the budget counts padding
+            label_lengths = view.stream_lengths().get("labels", np.zeros(len(view), np.int64))
+            view.lengths = label_lengths + sum(self._widths)
         return view
+
+    def make_splits(self, predicting: bool) -> dict[str, Split]:
+        splits = super().make_splits(predicting)
+        for name, split in splits.items():
+            if len({"labels" in view.served.streams() for view in split.views}) > 1:
+                raise DataError(
+                    f'Only some sources of the {name} split have an "output". Give one to each, or to none.'
+                )
+        return splits
 
     def make_collator(self, sampler: Sampler) -> Collator:
         super().make_collator(sampler)  # refuses packing

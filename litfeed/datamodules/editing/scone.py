@@ -1,11 +1,7 @@
 """SCONE: instructions that change a small world, with its state after each one."""
 
-import copy
 import csv
-import logging
-import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,70 +9,24 @@ from xxhash import xxh3_64_intdigest
 
 from litfeed.collators import Collator
 from litfeed.datamodules.base import DataModule
-from litfeed.datamodules.base.catalog import Catalog
-from litfeed.datamodules.editing.editor import Edit, EditorDataModule, EditorEncoder, Limits
+from litfeed.datamodules.editing.editor import Edit, EditorDataModule, EditorEncoder
+from litfeed.datamodules.editing.scone_source import SconeSource, domain_of
 from litfeed.datamodules.editing.scone_states import DOMAINS, describe
-from litfeed.digests import digest
 from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.events import Drop, RowEvents
 from litfeed.examples import ROW, Examples
 from litfeed.preparation import FILE, Encoder
 from litfeed.samplers import Sampler
-from litfeed.sources import Part, ReadOptions, Row, Source
-from litfeed.sources.file import File
-from litfeed.sources.source import OPTIONS
-from litfeed.sources.tables import read_tsv, read_unquoted_tsv
-from litfeed.splits import ExampleView, Selection, View
+from litfeed.sources import ReadOptions, Row, Source, SourceLike
+from litfeed.splits import ExampleView, LengthLimit, Selection, View
 from litfeed.tokenization.answers import encode_answers, encode_prompts
 
-log = logging.getLogger(__name__)
-
-_DOMAIN = re.compile("|".join(DOMAINS))
-_STANDARD_NAME = re.compile(r"(.*-(?:train|dev|test))\.tsv")
 _EDITOR_OPTIONS = ("editor_max_length", "target_max_length", "target_padding_side", "pad_to_max_length")
 
 
-def domain_of(file: str) -> str | None:
-    """The domain that a file's name, or else its folder's, holds."""
-    named = _DOMAIN.findall("/".join(file.lower().replace("\\", "/").split("/")[-2:]))
-    return named[-1] if named else None
-
-
-class SconeSource(Source):
-    """A source's files of some domains. They are chosen before a slice or a limit counts rows."""
-
-    def __init__(self, source: Source, domains: list[str]) -> None:
-        super().__init__(**{name: getattr(source, name) for name in OPTIONS})
-        self.domains = domains
-
-    def _own_splits(self, memo: Path, refresh: bool) -> dict[str, list[Part]]:
-        splits = super()._own_splits(memo, refresh)
-        found = {domain_of(part.name) for parts in splits.values() for part in parts}
-        if self.domains and None not in found and (missing := set(self.domains) - found):
-            raise DataError(
-                f"{self.label} has no file of {min(missing)}. Add {min(missing)}-train.tsv, or change domains."
-            )
-        chosen = {name: [self._unquoted(part) for part in self._wanted(parts)] for name, parts in splits.items()}
-        return {name: parts for name, parts in chosen.items() if parts}
-
-    def _wanted(self, parts: list[Part]) -> list[Part]:
-        parts = [part for part in parts if domain_of(part.name) in (None, *(self.domains or DOMAINS))]
-        stems = tuple(found[1] for part in parts if (found := _STANDARD_NAME.fullmatch(part.name)))
-        copies = [part for part in parts if part.name.startswith(stems) and not _STANDARD_NAME.fullmatch(part.name)]
-        for part in copies if self.data_files is None else ():
-            log.warning("%s is not read: it looks like a second version. To read it, set data_files.", part.name)
-            parts.remove(part)
-        return parts
-
-    def _unquoted(self, part: Part) -> Part:
-        """A quote in an utterance is text, unless `format` says otherwise."""
-        if self.format is None and isinstance(part, File) and part.reader is read_tsv:
-            part = copy.copy(part)
-            part.reader, part.digest = read_unquoted_tsv, digest(part.digest, "unquoted")
-        return part
-
-
 class Steps(NamedTuple):
+    """Which steps of a row become examples: at most `most` of those from `first` to `last`, chosen by `seed`."""
+
     first: int
     last: int | None
     most: int | None
@@ -93,7 +43,7 @@ class SconeEncoder(EditorEncoder):
     steps: Steps
     only_domain: str | None
 
-    def reading(self) -> ReadOptions:
+    def read_options(self) -> ReadOptions:
         return ReadOptions(headerless=True)
 
     def read(self, row: Row) -> list[str]:
@@ -117,11 +67,11 @@ class SconeEncoder(EditorEncoder):
         if not all(lines):
             raise Drop("empty utterance", "empty")
         if len(lines) // 2 < self.steps.first:
-            raise Drop(f"fewer steps than min_step={self.steps.first}")
+            raise Drop(f"fewer steps than min_step={self.steps.first}", "too_short")
         return lines
 
     def chosen(self, lines: list[str]) -> list[int]:
-        """Where the chosen steps' states are. The row and the seed alone decide, so adding rows changes no other."""
+        """Return where the chosen steps' states are. Only the row and the seed decide, not the other rows."""
         first, last, most, seed = self.steps
         states = range(2 * first, min(len(lines), 2 * (last or len(lines)) + 1), 2)
         if most is None or len(states) <= most:
@@ -135,44 +85,48 @@ class SconeEncoder(EditorEncoder):
 
 @dataclass
 class SconeSFTEncoder(SconeEncoder):
+    """The prompt is an utterance, and the answer the state after it."""
+
+    outputs = {}
+
     state_in_prompt: bool
-    prompts_only: bool
 
     def encode(self, records: list[Any], events: RowEvents) -> Examples:
         chosen = [(row, lines, at) for row, lines in enumerate(records) for at in self.chosen(lines)]
-        bos = (self.engine.bos_id is None and self.tokenizer.bos_token) or ""  # unless it is added anyway
-        prompts = [bos + "\n".join(lines[at - 1 - self.state_in_prompt : at]) + "\n" for _, lines, at in chosen]
-        rows = {ROW: np.array([row for row, _, _ in chosen])}
-        if self.prompts_only:
-            return Examples({"input_ids": encode_prompts(self.engine, prompts), **rows})
-        return Examples(encode_answers(self.engine, prompts, [lines[at] for _, lines, at in chosen]).columns | rows)
+        adds_bos = self.engine.bos_id is not None
+        bos = "" if adds_bos else self.tokenizer.bos_token or ""
+        prompt_lines = 2 if self.state_in_prompt else 1
+        prompts = [bos + "\n".join(lines[at - prompt_lines : at]) + "\n" for _, lines, at in chosen]
+        examples = self.encode_texts(prompts, [lines[at] for _, lines, at in chosen])
+        return examples.with_columns({ROW: np.array([row for row, _, _ in chosen])})
+
+    def encode_texts(self, prompts: list[str], answers: list[str]) -> Examples:
+        return encode_answers(self.engine, prompts, answers)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+class SconePromptEncoder(SconeSFTEncoder):
+    def encode_texts(self, prompts: list[str], answers: list[str]) -> Examples:
+        return Examples({"input_ids": encode_prompts(self.engine, prompts)})
+
+
 class SconeDataModule(EditorDataModule):
-    """A folder of `<domain>-<train|dev|test>.tsv`. Each example asks for the state after one step of a row."""
+    """Reads a folder of `<domain>-<train|dev|test>.tsv`. Each example asks for the state after one step of a row.
+
+    Args:
+        mode: `editor` gives the history as an editor text, and `sft` gives the batches of an instruction task.
+        domains: Which of alchemy, scene and tangrams to read. By default all that the source has.
+        samples_per_sequence: The most steps to take from a row, chosen by `seed`. None takes all.
+        min_step: The first step that may be chosen, counted from 1.
+        max_step: The last step that may be chosen.
+        state_in_prompt: In the sft mode, put the state before the step on a line above the utterance.
+    """
 
     mode: Literal["editor", "sft"] = "editor"
-    """Give the history as an editor text, or give an instruction task's batches."""
     domains: list[str] | None = None
-    """Which of alchemy, scene and tangrams are read. By default all that the source has."""
     samples_per_sequence: int | None = 3
-    """The most steps taken from a row, chosen by `seed`. None takes all."""
     min_step: int = 2
-    """The first step that may be chosen, from 1."""
     max_step: int | None = None
-    """The last step that may be chosen."""
     state_in_prompt: bool = False
-    """In the sft mode, put the state before the step on a line above the utterance."""
-
-    def __post_init__(self) -> None:
-        self.domains = [self.domains] if isinstance(self.domains, str) else self.domains
-        super().__post_init__()
-
-    def make_catalog(self) -> Catalog:
-        catalog = super().make_catalog()
-        catalog.sources = [SconeSource(source, self.domains or []) for source in catalog.sources]
-        return catalog
 
     @property
     def causal(self) -> bool:  # type: ignore[override]
@@ -181,29 +135,43 @@ class SconeDataModule(EditorDataModule):
     def check_options(self) -> None:
         super().check_options()
         check_choice("mode", self.mode, "editor", "sft")
-        for domain in self.domains or ():
+        for domain in self._domains:
             check_choice("an item of domains", domain, *DOMAINS)
         check_count("samples_per_sequence", self.samples_per_sequence)
         check_count("min_step", self.min_step or 0)
         check_count("max_step", self.max_step, least=self.min_step)
-        for name in _EDITOR_OPTIONS if self.causal else ("state_in_prompt",):
+        options_of_other_mode = _EDITOR_OPTIONS if self.causal else ("state_in_prompt",)
+        for name in options_of_other_mode:
             if getattr(self, name):
                 raise DataError(f'{name} has no effect with mode="{self.mode}". Leave it out, or change the mode.')
 
-    def make_encoder(self, prompts_only: bool = False) -> Encoder:
-        steps = Steps(self.min_step, self.max_step, self.samples_per_sequence, self.seed)
-        only_domain = self.domains[0] if self.domains and len(self.domains) == 1 else None
+    def sources_in(self, given: SourceLike) -> list[Source]:
+        return [SconeSource(source, self._domains) for source in super().sources_in(given)]
+
+    def make_encoder(self) -> Encoder:
         if self.causal:
-            return SconeSFTEncoder(Limits(), steps, only_domain, self.state_in_prompt, prompts_only)
-        return SconeEncoder(self.limits, steps, only_domain)
+            return SconeSFTEncoder({}, self._steps, self._only_domain, self.state_in_prompt)
+        return SconeEncoder(self.limits, self._steps, self._only_domain)
 
     def make_prompt_encoder(self) -> Encoder | None:
-        return self.make_encoder(prompts_only=True) if self.causal else None
+        return SconePromptEncoder({}, self._steps, self._only_domain, self.state_in_prompt) if self.causal else None
 
     def make_view(self, selection: Selection, split: str) -> View:
         if self.causal:
-            return ExampleView(selection, self.length_limit, self.overflow or "drop")
+            return ExampleView(selection, LengthLimit(self.length_limit, self.overflow or "drop"))
         return super().make_view(selection, split)
 
     def make_collator(self, sampler: Sampler) -> Collator:
         return DataModule.make_collator(self, sampler) if self.causal else super().make_collator(sampler)
+
+    @property
+    def _domains(self) -> list[str]:
+        return [self.domains] if isinstance(self.domains, str) else list(self.domains or ())
+
+    @property
+    def _only_domain(self) -> str | None:
+        return self._domains[0] if len(self._domains) == 1 else None
+
+    @property
+    def _steps(self) -> Steps:
+        return Steps(self.min_step, self.max_step, self.samples_per_sequence, self.seed)

@@ -5,13 +5,13 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from litfeed.datamodules.editing.collator import TARGET
-from litfeed.datamodules.editing.editor import Edit, EditorDataModule, EditorEncoder, without
+from litfeed.datamodules.editing.editor import Edit, EditorDataModule, EditorEncoder, reject_rows
 from litfeed.errors import DataError, check_count, excerpt
 from litfeed.events import Drop, RowEvents
 from litfeed.examples import ROW, Examples
 from litfeed.layouts.columns import WIKIPEDIA
 from litfeed.preparation import Encoder, text_field
-from litfeed.sources import ReadOptions, Row
+from litfeed.sources import ReadOptions, Row, SourceLike
 
 
 @dataclass
@@ -21,39 +21,42 @@ class WikipediaEditorEncoder(EditorEncoder):
     parts: list[tuple[int, int | None]]
     min_target_tokens: int
 
-    def reading(self) -> ReadOptions:
+    def read_options(self) -> ReadOptions:
         return ReadOptions(names=("text",), documents="line")
 
     def read(self, row: Row) -> Edit:
         text = text_field(row, "text")
         a, b, c, d = parts = [text[start:stop] for start, stop in self.parts]
         if not all(map(str.strip, parts)):
-            raise Drop("too short for four parts")
+            raise Drop("too short for four parts", "too_short")
         return Edit(f"{a} {d}", f"{b} {c}")
 
     def encode(self, records: list[Any], events: RowEvents) -> Examples:
         examples = self.tokenized(records, events)
         short = examples.numbers(ROW)[examples.ragged(TARGET).lengths <= self.min_target_tokens]
-        cause = Drop(f"target of at most min_target_tokens={self.min_target_tokens}")
-        return self.limited(without(examples, short, cause, events), events)
+        cause = Drop(f"target of at most min_target_tokens={self.min_target_tokens}", "too_short")
+        return self.limited(reject_rows(examples, short, cause, events), events)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class WikipediaEditorDataModule(EditorDataModule):
-    """Cuts each text by characters into A, B, C and the rest, D. The editor text is "A D" and the target "B C"."""
+    """Cuts each text by characters into A, B, C and the rest, D. The editor text is "A D" and the target "B C".
 
-    source: Any = field(default="abokbot/wikipedia-first-paragraph", kw_only=False)
-    """Rows of `text`."""
+    Args:
+        source: Rows of `text`. By default the first paragraphs of Wikipedia articles, from the Hub.
+        part_sizes: The characters in A, B and C.
+        min_target_tokens: Drop a row whose target has no more tokens than this.
+    """
+
+    source: SourceLike = field(default="abokbot/wikipedia-first-paragraph", kw_only=False)
     part_sizes: tuple[int, int, int] = (192, 32, 96)
-    """The characters in A, B and C."""
     min_target_tokens: int = 8
-    """A row whose target has no more tokens than this is dropped."""
 
     def check_options(self) -> None:
         super().check_options()
         check_count("min_target_tokens", self.min_target_tokens, least=0)
         sizes = self.part_sizes
-        if not isinstance(sizes, list | tuple) or [type(size) is int and size > 0 for size in sizes] != [True] * 3:
+        has_three = isinstance(sizes, list | tuple) and len(sizes) == 3
+        if not has_three or not all(type(size) is int and size > 0 for size in sizes):
             raise DataError(f"part_sizes is {excerpt(sizes)}; expected three counts of characters, for A, B and C.")
 
     def make_encoder(self) -> Encoder:

@@ -26,8 +26,8 @@ class Instruction(NamedTuple):
     history: Sequence[Message] = ()
 
 
-def identity(record: Any) -> Any:
-    """What a record's split is decided by. Changing it would move rows between the splits of a resumed run."""
+def split_key(record: Any) -> Any:
+    """Return what a record's split is decided by. Changing it would move rows between the splits of a resumed run."""
     if not isinstance(record, Instruction):
         return record
     prompt, input_, answer, system, kind, history = record
@@ -41,7 +41,7 @@ def as_chat(record: Instruction) -> Chat:
 
 
 def as_prompt(record: Instruction, style: str, separator: str) -> str:
-    """The prompt in any style but chat. Earlier turns come before it, each written in the same way."""
+    """Return the prompt in any style but chat. Earlier turns come before it, each written in the same way."""
     if not record.history:
         return _turn(record.prompt, record.input, record.system, style, separator)
     text, system = "", record.system
@@ -53,8 +53,8 @@ def as_prompt(record: Instruction, style: str, separator: str) -> str:
     return text + _turn(record.prompt, record.input, system, style, separator)
 
 
-def unplaced_fields(style: str | None) -> list[str]:
-    """The fields for which a format string has no place."""
+def fields_without_placeholder(style: str | None) -> list[str]:
+    """Return the fields for which a format string has no place."""
     if style is None or style in _STYLES:
         return []
     named = {found[1] for found in _PLACEHOLDER.finditer(style)}
@@ -66,7 +66,8 @@ def check_style(style: str | None) -> None:
         return
     answers = ("completion", *INSTRUCTION.fields["completion"])
     # The answer always comes last, so a format string may name it there or leave it out.
-    prompt_part = style.removesuffix(next((f"{{{n}}}" for n in answers if style.endswith(f"{{{n}}}")), ""))
+    ending = next((f"{{{name}}}" for name in answers if style.endswith(f"{{{name}}}")), "")
+    prompt_part = style.removesuffix(ending)
     named = {found[1] for found in _PLACEHOLDER.finditer(prompt_part)} - {None}
     if named.isdisjoint(_PROMPT_NAMES) or named - {*_PROMPT_NAMES, "input", "system"}:
         raise DataError(
@@ -76,9 +77,9 @@ def check_style(style: str | None) -> None:
 
 
 def _turn(prompt: str, input_: str, system: str, style: str, separator: str) -> str:
-    opening = system and f"{system}\n\n"
+    opening = f"{system}\n\n" if system else ""
     if style == "plain":
-        return opening + prompt + (input_ and f"\n\n{input_}") + separator
+        return opening + prompt + (f"\n\n{input_}" if input_ else "") + separator
     if style == "alpaca":
         block = f"### Input:\n{input_}\n\n" if input_.strip() else ""
         return f"{opening}### Instruction:\n{prompt}\n\n{block}### Response:\n"

@@ -11,7 +11,7 @@ from litfeed.tokenization import Engine
 
 
 def longest_examples(examples: Examples, count: int) -> Array:
-    """For each of `count` records, the length of its longest example; 0 if it has none."""
+    """Return, for each of `count` records, the length of its longest example; 0 if it has none."""
     lengths = np.zeros(count, np.int64)
     if len(examples):
         np.maximum.at(lengths, examples.numbers(ROW), examples.ids.lengths)
@@ -25,7 +25,7 @@ def trim_inputs(
     excess: Array,
     limit: int,
 ) -> dict[int, Instruction]:
-    """Position → the record with as much of its input as fits, for those where that is enough."""
+    """Return position → the record with as much of its input as fits, for those where that is enough."""
     spans = [_input_span(record) for record in records]
     inputs = [text for _, text, _ in spans]
     ids = engine.encode(inputs)
@@ -50,7 +50,10 @@ def trim_inputs(
 
 
 def _input_span(record: Instruction) -> tuple[str, str, str]:
-    """The input, and in a ready prompt the text on either side. The last block counts: earlier ones are examples."""
+    """Return the text before the input, the input, and the text after it.
+
+    In a ready-made prompt the last "### Input:" block is the input, since earlier ones are worked examples.
+    """
     head, response, tail = record.prompt.rpartition("### Response:")
     before, marker, block = head.rpartition("### Input:")
     if record.input or not marker:

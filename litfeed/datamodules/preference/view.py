@@ -1,53 +1,70 @@
-"""Two stored examples as one, so that nothing can part them."""
+"""Two stored examples served as one, so that nothing can part them."""
 
 import numpy as np
 
-from litfeed.events import RowEvent
-from litfeed.examples import Column, Examples
+from litfeed.columns import Column
+from litfeed.examples import Examples
+from litfeed.kinds import IGNORE, Kind, PerToken, Tokens
 from litfeed.ragged import Array, Ragged
-from litfeed.splits.selection import Selection
-from litfeed.splits.view import ExampleView, View
+from litfeed.splits import ExampleView, LengthLimit, Selection, View
+
+REJECTED = "rejected_"
+"""The prefix of the rejected side's columns."""
+
+_REJECTED_KINDS: dict[str, Kind] = {
+    "rejected_input_ids": Tokens(),
+    "rejected_labels": PerToken("rejected_input_ids", pad=IGNORE),
+}
 
 
 class PairView(View):
-    """For a store that holds chosen and rejected sides in turn. The length limit applies to each side.
+    """Serves a store that holds chosen and rejected sides in turn.
 
     Args:
+        selection: The rows.
+        limit: Applies to each side. A pair that loses a side is dropped.
         packed: Whether a pair takes the sum of its sides from a budget, or two rows as wide as the longer one.
     """
 
-    def __init__(self, selection: Selection, max_length: int | None, overflow: str, packed: bool) -> None:
+    def __init__(self, selection: Selection, limit: LengthLimit, packed: bool) -> None:
         super().__init__(selection)
-        sides = self._sides = ExampleView(selection, max_length, overflow)
+        sides = self._sides = ExampleView(selection, limit)
         chosen = np.flatnonzero((sides.indices[:-1] % 2 == 0) & (np.diff(sides.indices) == 1))
-        self._chosen = chosen = self._still_differing(chosen, max_length)
-        widths = sides.lengths[chosen], sides.lengths[chosen + 1]
+        if sides.events:
+            chosen = self._still_differing(chosen, limit.max_length)
+        self._chosen, rejected = chosen, chosen + 1
+        """The position of each pair's chosen side among the sides."""
+        widths = sides.lengths[chosen], sides.lengths[rejected]
         self.lengths = np.add(*widths) if packed else 2 * np.maximum(*widths)
-        self.targets, self.rows = sides.targets[chosen] + sides.targets[chosen + 1], sides.rows[chosen]
+        self.targets = sides.targets[chosen] + sides.targets[rejected]
+        self.rows = sides.rows[chosen]
         self.lost_targets = sides.lost_targets + int(sides.targets.sum() - self.targets.sum())
         if sides.events:
-            cause, long = next(iter(sides.events)).cause, np.unique(np.concatenate(list(sides.events.values())))
-            pairs = np.bincount(self.store.rows[::2])
-            whole = np.bincount(self.rows, minlength=len(pairs))[long] == pairs[long]
-            events = {RowEvent("cut", "other", cause): long[whole], RowEvent("dropped", "other", cause): long[~whole]}
-            self.events = {event: rows for event, rows in events.items() if len(rows)}
+            too_long = np.unique(np.concatenate(list(sides.events.values())))
+            stored_pairs = np.bincount(self.store.rows[::2])
+            keeps_all = np.bincount(self.rows, minlength=len(stored_pairs))[too_long] == stored_pairs[too_long]
+            self.add_event(limit.event("cut"), too_long[keeps_all])
+            self.add_event(limit.event("dropped"), too_long[~keeps_all])
 
     def take(self, indices: Array) -> Examples:
         chosen, count = self._chosen[indices], len(indices)
         both = self._sides.take(np.concatenate([chosen, chosen + 1]))
-        offsets = both.ids.offsets
+        offsets, along_tokens = both.ids.offsets, both.per_token()
         middle = offsets[count]
-        first, second = offsets[: count + 1], offsets[count:] - middle
+        chosen_offsets, rejected_offsets = offsets[: count + 1], offsets[count:] - middle
         columns: dict[str, Column] = {}
-        for name in both.columns:
+        kinds = {**both.kinds, **_REJECTED_KINDS}
+        for name in along_tokens:
             values = both.ragged(name).values
-            columns[name], columns[f"rejected_{name}"] = Ragged(values[:middle], first), Ragged(values[middle:], second)
-        return Examples(columns)
+            columns[name] = Ragged(values[:middle], chosen_offsets)
+            columns[REJECTED + name] = Ragged(values[middle:], rejected_offsets)
+        if len(along_tokens) < len(both.columns):  # kept columns are the same on both sides
+            columns |= both.without(along_tokens).take(np.arange(count)).columns
+        return Examples(columns, kinds)
 
     def _still_differing(self, chosen: Array, max_length: int | None) -> Array:
-        """Without the pairs that were cut before their first difference."""
-        sides = self._sides
+        """Return the pairs without those that were cut before their first difference."""
+        sides, ids = self._sides, self.store.examples.ids
         full = np.flatnonzero((sides.lengths[chosen] == max_length) & (sides.lengths[chosen + 1] == max_length))
-        ids = self.store.examples.ids
         same = [np.array_equal(ids[at][:max_length], ids[at + 1][:max_length]) for at in sides.indices[chosen[full]]]
-        return np.delete(chosen, full[np.array(same, bool)]) if sides.events else chosen
+        return np.delete(chosen, full[np.array(same, bool)])

@@ -1,60 +1,58 @@
 """What classification, tagging and seq2seq share: rows that may lack labels, and one numbering of the classes."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-import numpy as np
-
 from litfeed.datamodules.base import DataModule
 from litfeed.datamodules.supervised.labels import Labels
-from litfeed.datamodules.supervised.labels.vocabulary import holds_only_gaps
+from litfeed.datamodules.supervised.labels.vocabulary import has_only_no_label_markers
 from litfeed.datamodules.supervised.views import LABELLED, InputView
 from litfeed.errors import DataError, excerpt
-from litfeed.events import Drop, RowEvents
-from litfeed.examples import ROW, Examples
+from litfeed.events import RowEvents
+from litfeed.preparation import Encoder
 from litfeed.preparation.advice import listed
-from litfeed.ragged import Array
-from litfeed.sources import Part, Row, Source
-from litfeed.sources.labelled import LabelledPart
+from litfeed.sources import ReadOptions, Row
 from litfeed.splits import Selection, Split, View
 from litfeed.store import Store
 
-_NO_COLUMN = "no label column among "
+_NO_LABEL_COLUMN = "no_label_column"
 
 
-def absence(row: Row, field: str) -> str:
-    """A note for a row that lacks the label's column altogether, kept for the error if no row has it."""
-    return "" if field in row else _NO_COLUMN + listed(row)
+@dataclass
+class SupervisedEncoder(Encoder):
+    """The base of the Encoders whose rows may lack a label."""
+
+    def read_options(self) -> ReadOptions:
+        return replace(super().read_options(), class_names=True)
+
+    def columns_if_lacking(self, row: Row, field: str) -> str:
+        """Return nothing if the row has the field's column, and otherwise a remark that lists the columns it has."""
+        return "" if field in row else f"no label column among {listed(row)}"
+
+    def remark_on_lacking(self, records: list[Any], events: RowEvents) -> None:
+        """Keep those remarks, for the error in case no row at all has a label."""
+        for index, record in enumerate(records):
+            if record.lacking:
+                events.remark(index, record.lacking, _NO_LABEL_COLUMN)
 
 
-def settle_overflow(examples: Examples, long: Array, cause: str, overflow: str, events: RowEvents) -> Examples:
-    """The examples are cut already. Count those that were too long, and take their rows out if that is asked."""
-    rows = np.unique(examples.numbers(ROW)[long])
-    for row in rows.tolist():
-        if overflow == "truncate":
-            events.cut(row, cause)
-        else:
-            events.reject(row, Drop(cause) if overflow == "drop" else DataError(f'{cause}, and overflow is "error".'))
-    if overflow == "truncate" or not len(rows):
-        return examples
-    return examples.take(np.flatnonzero(~np.isin(examples.numbers(ROW), rows)))
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
 class SupervisedDataModule(DataModule):
-    """One cache entry serves training and predicting, so both see the same test split."""
+    """A task whose rows may lack labels. One cache entry serves training and predicting, so both see the same splits.
+
+    Args:
+        overflow: How to handle examples over `max_length`: `truncate` (the default), `drop` or `error`.
+    """
 
     overflows: ClassVar[tuple[str, ...]] = ("truncate", "drop", "error")
     label_field: ClassVar[str]
+    """The field that holds the label, for messages."""
     label_advice: ClassVar[str] = ""
+    """A further way to supply labels, for the same messages."""
 
     def make_labelled_view(self, selection: Selection) -> View:
         raise NotImplementedError
-
-    def make_parts(self, source: Source, split: str, parts: list[Part]) -> Sequence[Part]:
-        return list(map(LabelledPart, parts))
 
     def make_view(self, selection: Selection, split: str) -> View:
         if LABELLED not in selection.store.examples.columns:  # a user's own Encoder made the labels
@@ -69,16 +67,17 @@ class SupervisedDataModule(DataModule):
 
     def require_labels(self, store: Store) -> None:
         if not is_labelled(store):
-            causes = (event.cause for event in store.manifest.events if event.cause.startswith(_NO_COLUMN))
+            causes = (event.cause for event in store.row_events() if event.code == _NO_LABEL_COLUMN)
             raise DataError(
-                f'{store.manifest.source}: no row has a value for "{self.label_field}" '
+                f'{store.source}: no row has a value for "{self.label_field}" '
                 f"({next(causes, 'the column is empty')}). Name its column with "
-                f'columns={{"{self.label_field}": "<column>"}}{self.label_advice}, or give the rows as predict_source.'
+                f'columns={{"{self.label_field}": "<column>"}}{self.label_advice}, or give the rows as predict_source.',
+                "no_labels",
             )
 
 
-class _Found:
-    """An option that, once the object is made, reads as what was found in the data."""
+class _FoundInData:
+    """An option that, when it is read, gives what was found in the data. `ClassesDataModule.given` has what was set."""
 
     def __init__(self, find: Callable[[Labels], Any]) -> None:
         self.find = find
@@ -86,34 +85,40 @@ class _Found:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, data: Any, owner: type) -> Any:
-        return None if data is None else self.find(data.labels)
+    def __get__(self, data: "ClassesDataModule | None", owner: type) -> Any:
+        return None if data is None else self.find(data.labels)  # None is the option's default
 
-    def __set__(self, data: Any, value: Any) -> None:
-        vars(data).setdefault("given", {})[self.name] = value
-        vars(data).pop("labels", None)
-
-
-def found(find: Callable[[Labels], Any]) -> Any:
-    return _Found(find)
+    def __set__(self, data: "ClassesDataModule", value: Any) -> None:
+        vars(data)[self.name] = value
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+def found_in_data(find: Callable[[Labels], Any]) -> Any:
+    return _FoundInData(find)
+
+
 class ClassesDataModule(SupervisedDataModule):
-    """The classes are those of the training source before it is split, so no seed or size changes them."""
+    """A task with classes. They are those of the training source before it is split, so no seed or size changes them.
 
-    given: ClassVar[dict[str, Any]]
-    """What the user set of the options that are otherwise found."""
+    Args:
+        label_names: The classes, in order. By default those that the data declares, or else those of the training
+            source, sorted. Reading it gives the classes in use.
+    """
 
-    label_names: list[str | int] | None = found(lambda labels: list(labels.names))  # noqa: RUF009
-    """The classes, in order. By default those that the data declares, or else those of the training source, sorted."""
+    found_options: ClassVar[tuple[str, ...]] = ("label_names",)
+
+    label_names: list[str | int] | None = found_in_data(lambda labels: list(labels.names))
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """What the user set of the options that are otherwise found in the data."""
+        return {name: vars(self)[name] for name in self.found_options}
 
     def find_labels(self, stores: list[Store]) -> Labels:
         raise NotImplementedError
 
     @cached_property
     def labels(self) -> Labels:
-        """Asking before setup prepares the training source."""
+        """The classes and the kind of problem. Asking for them before setup prepares the training source."""
         if None not in self.given.values():
             return self.find_labels([])
         if self.given["label_names"] is not None:
@@ -125,7 +130,9 @@ class ClassesDataModule(SupervisedDataModule):
         return self.find_labels(stores)
 
     def has_labels(self, store: Store) -> bool:
-        return is_labelled(store) and not holds_only_gaps(store, lambda: self.labels.names if self.knows_labels else ())
+        return is_labelled(store) and not has_only_no_label_markers(
+            store, lambda: self.labels.names if self.knows_labels else ()
+        )
 
     @property
     def knows_labels(self) -> bool:
@@ -136,7 +143,7 @@ class ClassesDataModule(SupervisedDataModule):
         return len(self.labels.names)
 
     def model_arguments(self) -> dict[str, Any]:
-        """What the CLI gives to a model that has parameters of these names."""
+        """Return what the CLI gives to a model that has parameters of these names."""
         return {name: getattr(self, name) for name in (*self.given, "num_labels")}
 
     def remarks(self, train: Split) -> Iterable[str]:

@@ -1,12 +1,12 @@
 """A text or a pair, with a class, several classes or a number."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from litfeed.datamodules.supervised.base import ClassesDataModule, absence, found, settle_overflow
+from litfeed.datamodules.supervised.base import ClassesDataModule, SupervisedEncoder, found_in_data
 from litfeed.datamodules.supervised.labels import (
     MULTI_LABEL,
     REGRESSION,
@@ -16,50 +16,53 @@ from litfeed.datamodules.supervised.labels import (
     label_columns,
     read_label,
 )
-from litfeed.datamodules.supervised.labels.stored import KEYS
-from litfeed.datamodules.supervised.labels.vocabulary import problem_type_of
+from litfeed.datamodules.supervised.labels.stored import KEYS, LABEL_KINDS
+from litfeed.datamodules.supervised.labels.vocabulary import guess_problem_type
 from litfeed.datamodules.supervised.views import LABELLED, ClassView
 from litfeed.errors import check_choice
 from litfeed.events import Drop, RowEvents
 from litfeed.examples import ROW, Examples
 from litfeed.layouts.columns import CLASSIFICATION
 from litfeed.layouts.values import as_text
-from litfeed.preparation import Encoder, text_field
+from litfeed.preparation import Encoder, encode_by_group, text_field
 from litfeed.ragged import Array
 from litfeed.sources import ReadOptions, Row
-from litfeed.splits import Selection, View
+from litfeed.splits import LengthLimit, Selection, View
 from litfeed.splits.selection import Splitter
 from litfeed.store import Store
-from litfeed.tokenization.inputs import Inputs, call_settings
-from litfeed.tokenization.literals import TYPED
+from litfeed.tokenization.control_tokens import TYPED_TOKEN_REMARK
+from litfeed.tokenization.inputs import InputEncoder, call_settings
 
 
 class Item(NamedTuple):
     text: str
     pair: str
     label: Label | None
-    absence: str
+    lacking: str
+    """See `SupervisedEncoder.columns_if_lacking`."""
 
 
 @dataclass
-class ClassificationEncoder(Encoder):
+class ClassificationEncoder(SupervisedEncoder):
     schema = CLASSIFICATION
 
-    limit: int | None = None
-    overflow: str = "truncate"
+    outputs = LABEL_KINDS
+
+    limit: LengthLimit
     label_separator: str | None = None
-    tokenizer_settings: Any = None
+    tokenizer_settings: tuple[Any, ...] = ()
+    """Only for the cache key."""
 
     @cached_property
-    def singles(self) -> Inputs:
-        return Inputs(self.engine, self.limit)
+    def singles(self) -> InputEncoder:
+        return InputEncoder(self.engine, self.limit.max_length)
 
     @cached_property
-    def pairs(self) -> Inputs:
-        return Inputs(self.engine, self.limit, parts=2)
+    def pairs(self) -> InputEncoder:
+        return InputEncoder(self.engine, self.limit.max_length, parts=2)
 
-    def reading(self) -> ReadOptions:
-        return ReadOptions(super().reading().names, documents="line")
+    def read_options(self) -> ReadOptions:
+        return replace(super().read_options(), documents="line")
 
     def optional_fields(self) -> tuple[str, ...]:
         return ("label",)
@@ -71,57 +74,63 @@ class ClassificationEncoder(Encoder):
             raise Drop("empty text", "empty")
         if "text_pair" in row and not (text.strip() and pair.strip()):
             self.leftovers.guess("a pair that lacks one of its texts is kept")
-        missing = absence(row, "label")
+        missing = self.columns_if_lacking(row, "label")
         label = None if missing else read_label(row["label"], self.label_separator)
         return Item(text, pair, label, missing)
 
     def key(self, record: Item) -> bytes:
-        """Without the label, so that a text that is labelled twice is not both trained and tested on."""
+        """Leave out the label, so that a text that is labelled twice is not both trained and tested on."""
         return f"{record.text}\0{record.pair}".encode()
 
     def encode(self, records: list[Item], events: RowEvents) -> Examples:
-        is_pair = np.array([bool(record.pair) for record in records])
-        pieces = [self._encode(records, rows, events) for rows in map(np.flatnonzero, (~is_pair, is_pair)) if len(rows)]
-        for index, record in enumerate(records):
-            if record.absence:
-                events.remark(index, record.absence)
-        examples = pieces[0] if len(pieces) == 1 else Examples.concatenate(pieces)
+        self.remark_on_lacking(records, events)
+        examples = encode_by_group(records, [bool(record.pair) for record in records], self._encode, events)
+        if not len(examples):
+            return examples
         labels = [records[row].label for row in examples.numbers(ROW).tolist()]
         labelled = np.array([label is not None for label in labels])
-        return Examples(examples.columns | label_columns(labels) | {LABELLED: labelled})
+        return examples.with_columns(label_columns(labels) | {LABELLED: labelled})
 
-    def _encode(self, records: list[Item], rows: Array, events: RowEvents) -> Examples:
-        chosen = [records[row] for row in rows.tolist()]
-        texts, pairs = [record.text for record in chosen], [record.pair for record in chosen]
-        inputs, parts = (self.pairs, [texts, pairs]) if pairs[0] else (self.singles, [texts])
+    def _encode(self, is_pair: bool, records: list[Item], events: RowEvents) -> Examples:
+        inputs, parts = self.singles, [[record.text for record in records]]
+        if is_pair:
+            inputs, parts = self.pairs, [*parts, [record.pair for record in records]]
         marked = [inputs.mark_typed(part, "input") for part in parts]
-        for row in rows[[index for _, typed in marked for index in typed]].tolist():
-            events.remark(row, TYPED, "typed_token")
+        for _, typed in marked:
+            for index in typed:
+                events.remark(index, TYPED_TOKEN_REMARK, "typed_token")
         examples, lost = inputs.encode(*(part for part, _ in marked))
-        examples.columns[ROW] = rows
-        return settle_overflow(examples, lost > 0, f"longer than max_length={self.limit}", self.overflow, events)
+        examples.columns[ROW] = np.arange(len(records))
+        return self.limit.apply_to_cut(examples, lost > 0, events)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class ClassificationDataModule(ClassesDataModule):
-    """The tokenizer's own inputs for a text or a pair, and `labels` as a `transformers` classifier takes them."""
+    """The tokenizer's own inputs for a text or a pair, and `labels` as a `transformers` classifier takes them.
+
+    Args:
+        problem_type: `single_label_classification`, `multi_label_classification` or `regression`. By default it follows
+            from the labels.
+        label_separator: Delimiter of multi-label strings, such as `","`.
+        stratify: Split every class in the same proportion.
+
+    Example:
+        data = ClassificationDataModule("intents.csv", "distilbert/distilbert-base-uncased", val_size=0.1)
+        model = AutoModelForSequenceClassification.from_pretrained(name, num_labels=data.num_labels)
+    """
 
     label_field = "label"
+    found_options = ("label_names", "problem_type")
 
-    problem_type: str | None = found(lambda labels: labels.problem_type)
-    """`single_label_classification`, `multi_label_classification` or `regression`. By default the labels tell."""
+    problem_type: str | None = found_in_data(lambda labels: labels.problem_type)
     label_separator: str | None = None
-    """What parts several classes that are written as one text."""
     stratify: bool = True
-    """Split every class in the same proportion."""
 
     def check_options(self) -> None:
         super().check_options()
         check_choice("problem_type", self.given["problem_type"], None, SINGLE_LABEL, MULTI_LABEL, REGRESSION)
 
     def make_encoder(self) -> Encoder:
-        overflow = self.overflow or self.overflows[0]
-        return ClassificationEncoder(self.length_limit, overflow, self.label_separator, call_settings(self.engine))
+        return ClassificationEncoder(self.limit, self.label_separator, call_settings(self.engine))
 
     def find_labels(self, stores: list[Store]) -> Labels:
         return Labels.find(stores, self.given["label_names"], self.given["problem_type"])
@@ -130,13 +139,12 @@ class ClassificationDataModule(ClassesDataModule):
         return ClassView(selection, self.labels)
 
     def make_splitter(self) -> Splitter:
-        return Splitter(self.split_seed, self.shuffle_split, self._strata if self.stratify else None)
+        strata = partial(_class_of_rows, self.given["problem_type"]) if self.stratify else None
+        return Splitter(self.split_seed, self.shuffle_split, strata)
 
-    def _strata(self, store: Store, rows: Array) -> Array:
-        """Rows with no single class make one stratum."""
-        if (
-            KEYS not in store.examples.columns
-            or (self.given["problem_type"] or problem_type_of([store])) != SINGLE_LABEL
-        ):
-            return np.zeros(len(rows), np.uint64)
-        return store.examples.ragged(KEYS).reduce(np.maximum, np.uint64)[store.rows.searchsorted(rows)]
+
+def _class_of_rows(problem_type: str | None, store: Store, rows: Array) -> Array:
+    """Return each row's class, as a hash. Rows with no single class all get 0."""
+    if KEYS not in store.examples.columns or (problem_type or guess_problem_type([store])) != SINGLE_LABEL:
+        return np.zeros(len(rows), np.uint64)
+    return store.examples.ragged(KEYS).reduce(np.maximum, np.uint64)[store.rows.searchsorted(rows)]

@@ -1,24 +1,26 @@
 """A source text and its target, for encoder-decoder models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from litfeed.chat.rows import accepted_answers, read_context
-from litfeed.datamodules.supervised.base import SupervisedDataModule, absence, settle_overflow
+from litfeed.columns import Column
+from litfeed.datamodules.supervised.base import SupervisedDataModule, SupervisedEncoder
 from litfeed.datamodules.supervised.views import LABELLED, REPEAT, LabelledView
 from litfeed.errors import DataError, check_count, excerpt
 from litfeed.events import Drop, RowEvents
 from litfeed.examples import ROW, TARGETS, Examples
+from litfeed.kinds import IGNORE, Tokens
 from litfeed.layouts.columns import SEQ2SEQ
 from litfeed.layouts.missing import is_missing
 from litfeed.preparation import Encoder, MissingField, text_field
 from litfeed.sources import ReadOptions, Row
-from litfeed.splits import Selection, View
-from litfeed.tokenization.inputs import Inputs, call_settings
-from litfeed.tokenization.literals import CUT, TYPED
+from litfeed.splits import LengthLimit, Selection, View
+from litfeed.tokenization.control_tokens import CUT, TYPED_TOKEN_REMARK
+from litfeed.tokenization.inputs import InputEncoder, call_settings
 
 _LOST = "_lost"
 """How many tokens were cut from a target."""
@@ -27,26 +29,31 @@ _LOST = "_lost"
 class Pair(NamedTuple):
     source: str
     targets: list[str]
-    absence: str
-    is_ready_made: bool
+    lacking: str
+    """See `SupervisedEncoder.columns_if_lacking`."""
+    is_preformatted: bool
 
 
 @dataclass
-class Seq2SeqEncoder(Encoder):
+class Seq2SeqEncoder(SupervisedEncoder):
     schema = SEQ2SEQ
 
-    prefix: str = ""
-    limit: int | None = None
-    target_limit: int | None = None
-    overflow: str = "truncate"
-    tokenizer_settings: Any = None
+    outputs = {"labels": Tokens(pad=IGNORE, mask=False)}
+
+    prefix: str
+    source_limit: LengthLimit
+    target_limit: LengthLimit
+    tokenizer_settings: tuple[Any, ...] = ()
+    """Only for the cache key."""
 
     @cached_property
-    def sides(self) -> tuple[Inputs, Inputs]:
-        return Inputs(self.engine, self.limit), Inputs(self.engine, self.target_limit, target=True)
+    def sides(self) -> tuple[InputEncoder, InputEncoder]:
+        return InputEncoder(self.engine, self.source_limit.max_length), InputEncoder(
+            self.engine, self.target_limit.max_length, target=True
+        )
 
-    def reading(self) -> ReadOptions:
-        return ReadOptions(super().reading().names, documents="line")
+    def read_options(self) -> ReadOptions:
+        return replace(super().read_options(), documents="line")
 
     def optional_fields(self) -> tuple[str, ...]:
         return ("target",)
@@ -60,7 +67,7 @@ class Seq2SeqEncoder(Encoder):
         if is_missing(source):
             raise Drop("empty source", "empty")
         targets = list(dict.fromkeys(accepted_answers(row["target"]))) if "answers" in row else _texts(row, "target")
-        return Pair(source, list(filter(str.strip, targets)), absence(row, "target"), "prompt" in row)
+        return Pair(source, list(filter(str.strip, targets)), self.columns_if_lacking(row, "target"), "prompt" in row)
 
     def key(self, record: Pair) -> bytes:
         return super().key(record[:3])
@@ -68,10 +75,10 @@ class Seq2SeqEncoder(Encoder):
     def encode(self, records: list[Pair], events: RowEvents) -> Examples:
         sources, typed = self.sides[0].mark_typed([record.source for record in records], "input")
         for row in typed:
-            if records[row].is_ready_made:
+            if records[row].is_preformatted:
                 sources[row] = sources[row].replace(CUT, "")
             else:
-                events.remark(row, TYPED, "typed_token")
+                events.remark(row, TYPED_TOKEN_REMARK, "typed_token")
         targets = [target for record in records for target in record.targets or [""]]
         targets, typed = self.sides[1].mark_typed(targets, "answer")
         inputs, cut = self.sides[0].encode([self.prefix + source for source in sources])
@@ -79,18 +86,21 @@ class Seq2SeqEncoder(Encoder):
         counts = np.array([len(record.targets) for record in records])
         rows = np.arange(len(records)).repeat(np.maximum(counts, 1))
         for row in rows[typed].tolist():
-            events.remark(row, TYPED, "typed_token")
-        for row, record in enumerate(records):
-            if record.absence or len(record.targets) > 1:
-                events.remark(row, record.absence or "several targets, so an example for each")
-        ids = inputs.ids if len(rows) == len(records) else inputs.ids.take(rows)
-        own = {TARGETS: outputs.ids.lengths.astype(np.int32), _LOST: lost.astype(np.int32), LABELLED: counts[rows] > 0}
-        repeats = np.diff(rows, prepend=-1) == 0
-        examples = Examples({"input_ids": ids, "labels": outputs.ids, ROW: rows, REPEAT: repeats} | own)
-        cause = f"source longer than max_length={self.limit}"
-        examples = settle_overflow(examples, cut[rows] > 0, cause, self.overflow, events)
-        cause = f"target longer than max_target_length={self.target_limit}"
-        return settle_overflow(examples, examples.numbers(_LOST) > 0, cause, self.overflow, events)
+            events.remark(row, TYPED_TOKEN_REMARK, "typed_token")
+        self.remark_on_lacking(records, events)
+        for row in np.flatnonzero(counts > 1).tolist():
+            events.remark(row, "several targets, so an example for each", "several_targets")
+        columns: dict[str, Column] = {
+            "input_ids": inputs.ids if len(rows) == len(records) else inputs.ids.take(rows),
+            "labels": outputs.ids,
+            ROW: rows,
+            REPEAT: np.diff(rows, prepend=-1) == 0,
+            TARGETS: outputs.ids.lengths.astype(np.int32),
+            LABELLED: counts[rows] > 0,
+            _LOST: lost.astype(np.int32),
+        }
+        examples = self.source_limit.apply_to_cut(Examples(columns, self.outputs), cut[rows] > 0, events)
+        return self.target_limit.apply_to_cut(examples, examples.numbers(_LOST) > 0, events)
 
 
 def _advice_for_languages(translation: Any) -> str:
@@ -101,8 +111,9 @@ def _advice_for_languages(translation: Any) -> str:
 
 
 def _texts(row: Row, field: str) -> list[str]:
-    """The texts that are not blank, of a field that holds one or a list."""
-    if type(value := row.get(field, "")) is str:
+    """Return the texts that are not blank, of a field that holds one or a list."""
+    value = row.get(field, "")
+    if type(value) is str:
         return [] if is_missing(value) else [value]
     if not isinstance(value, list | tuple):
         value = [text_field(row, field, "")]
@@ -111,28 +122,35 @@ def _texts(row: Row, field: str) -> list[str]:
     return [text for text in value if text and not text.isspace()]
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
 class Seq2SeqDataModule(SupervisedDataModule):
-    """`input_ids` for the encoder and `labels` for the decoder. Both count against a batch's budget."""
+    """`input_ids` for the encoder and `labels` for the decoder. Both count against a batch's budget.
+
+    Args:
+        max_length: The most tokens in a source. By default the tokenizer's own limit.
+        prefix: Text to put before every source, such as `"summarize: "` for T5.
+        max_target_length: The most tokens in a target. By default `max_length`.
+
+    Example:
+        data = Seq2SeqDataModule(Source("news.en", aligned_with="news.de"), "google-t5/t5-small")
+    """
 
     label_field = "target"
     label_advice = ", its file with Source(..., aligned_with=...)"
 
     prefix: str = ""
-    """Put before every source, such as `summarize: ` for T5."""
     max_target_length: int | None = None
-    """The most tokens in a target. By default `max_length`."""
 
     def check_options(self) -> None:
         super().check_options()
         check_count("max_target_length", self.max_target_length)
 
     def make_encoder(self) -> Encoder:
-        limits = self.length_limit, self.max_target_length or self.length_limit
-        return Seq2SeqEncoder(self.prefix, *limits, self.overflow or self.overflows[0], call_settings(self.engine))
+        source_limit = self.limit.for_stream("source")
+        target_limit = self.limit.for_stream("target", "max_target_length", self.max_target_length or self.length_limit)
+        return Seq2SeqEncoder(self.prefix, source_limit, target_limit, call_settings(self.engine))
 
     def make_labelled_view(self, selection: Selection) -> View:
-        view = LabelledView(selection, streams=("input_ids", "labels"))
+        view = LabelledView(selection)
         if self.max_target_length is None:  # no one asked for targets to be cut, so the loss is checked
             view.lost_targets = int(selection.store.examples.numbers(_LOST)[view.indices].sum())
         return view

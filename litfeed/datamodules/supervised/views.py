@@ -1,23 +1,26 @@
 """Views of examples that may lack their labels: such rows can be predicted on, and nothing else."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from litfeed.datamodules.supervised.labels import MULTI_LABEL, REGRESSION, Labels
 from litfeed.datamodules.supervised.labels.numbering import number_classes, unlabelled_scores
-from litfeed.datamodules.supervised.labels.stored import KEYS, VALUE, names_in
+from litfeed.datamodules.supervised.labels.stored import KEYS, LABEL_WEIGHTS, VALUE, names_in
 from litfeed.errors import DataError, excerpt
 from litfeed.events import RowEvent
-from litfeed.examples import IGNORE, LABEL_WEIGHTS, Column, Examples
+from litfeed.examples import Examples
+from litfeed.kinds import IGNORE
 from litfeed.ragged import Array, Ragged
 from litfeed.splits.selection import Selection
 from litfeed.splits.view import ExampleView
 
 LABELLED = "_labelled"
+"""Whether an example has a label."""
 REPEAT = "_repeat"
 """Whether an example has the input of the one before it, with another target."""
-WORD_STARTS, FIRST_WORD = "word_starts", "first_word"
+WORD_STARTS = "word_starts"
+"""Per token, whether it is the first of a word."""
+FIRST_WORD = "first_word"
+"""The position in its sentence of a window's first word."""
 
 
 class InputView(ExampleView):
@@ -25,7 +28,9 @@ class InputView(ExampleView):
 
     def __init__(self, selection: Selection) -> None:
         super().__init__(selection)
-        self._columns.pop("labels", None)
+        if "labels" in self.served.columns and len(self):
+            self.served = self.served.without(["labels"])
+            self.lengths = self.stream_lengths()["input_ids"]
         if REPEAT in self.store.examples.columns:
             self.keep(~self.store.examples.numbers(REPEAT)[self.indices])
 
@@ -33,14 +38,13 @@ class InputView(ExampleView):
 class LabelledView(ExampleView):
     """The examples that have labels. The others are counted."""
 
-    def __init__(self, selection: Selection, streams: Sequence[str] = ("input_ids",)) -> None:
-        super().__init__(selection, streams=streams)
+    def __init__(self, selection: Selection) -> None:
+        super().__init__(selection)
         self.drop_unlabelled(~self.store.examples.numbers(LABELLED)[self.indices])
 
     def drop_unlabelled(self, unlabelled: Array) -> None:
         if unlabelled.any():
-            event = RowEvent("dropped", "other", "no label")
-            self.events[event] = np.union1d(self.events.get(event, self.rows[:0]), self.rows[unlabelled])
+            self.add_event(RowEvent("dropped", "no_label", "no label"), self.rows[unlabelled])
             self.keep(~unlabelled)
 
 
@@ -54,32 +58,32 @@ class ClassView(LabelledView):
             unlabelled, gaps = unlabelled_scores(labels, self.store)
             self.guesses += [f'the label {excerpt(gap)} is taken for "no label"' for gap in gaps]
             self.drop_unlabelled(unlabelled[self.indices])
-            self._check()
+            self.check_labels()
             return
-        self._check()
+        self.check_labels()
         self._numbering = number_classes(labels, self.store, self.indices)
         self.guesses += self._numbering.guesses
         if (self._numbering.numbers == IGNORE).any():
             keys = self.store.examples.ragged(KEYS).take(self.indices)
-            classes = keys.with_values(self._numbering.of(keys.values) != IGNORE).reduce(np.add)
+            classes = keys.with_values(self._numbering.lookup(keys.values) != IGNORE).reduce(np.add)
             self.drop_unlabelled((keys.lengths > 0) & (classes == 0))
 
     def take(self, indices: Array) -> Examples:
         examples = super().take(indices)
-        examples.columns["labels"] = self._labels(self.indices[indices], examples)
+        examples.columns["labels"] = self._labels(self.indices[indices])
         return examples
 
-    def _labels(self, chosen: Array, examples: Examples) -> Column:
+    def _labels(self, chosen: Array) -> Array:
         if self.labels.problem_type == REGRESSION:
             return self.store.examples.numbers(VALUE)[chosen].astype(np.float32)
         keys = self.store.examples.ragged(KEYS)
         if self.labels.problem_type != MULTI_LABEL:
-            return self._numbering.of(keys.values[keys.offsets[chosen]])
-        flags = self._flags(keys.take(chosen), self.store.examples.ragged(LABEL_WEIGHTS).take(chosen))
-        return Ragged(flags.ravel(), np.arange(len(chosen) + 1) * flags.shape[1])
+            return self._numbering.lookup(keys.values[keys.offsets[chosen]])
+        return self._flags(keys.take(chosen), self.store.examples.ragged(LABEL_WEIGHTS).take(chosen))
 
     def _flags(self, keys: Ragged, weights: Ragged) -> Array:
-        rows, classes = np.arange(len(keys)).repeat(keys.lengths), self._numbering.of(keys.values)
+        """Return `[examples, classes]`: 1 for each class that an example has, or its weight if the label is soft."""
+        rows, classes = np.arange(len(keys)).repeat(keys.lengths), self._numbering.lookup(keys.values)
         values, is_soft = np.ones(len(rows), np.float32), (weights.lengths > 0).repeat(keys.lengths)
         values[is_soft] = weights.values
         if self._numbering.two_flags:
@@ -88,7 +92,8 @@ class ClassView(LabelledView):
         flags[rows[known], classes[known]] = values[known]
         return flags
 
-    def _check(self) -> None:
+    def check_labels(self) -> None:
+        """Refuse a label that does not suit the kind of problem."""
         stored, kind = self.store.examples, self.labels.problem_type
         unfit = (stored.ragged(KEYS).lengths != 1) & (kind != MULTI_LABEL)
         unfit |= (stored.ragged(LABEL_WEIGHTS).lengths > 0) & (kind != MULTI_LABEL)
@@ -106,13 +111,13 @@ class ClassView(LabelledView):
 class TagView(ClassView):
     """`labels` has each word's tag on its first token."""
 
-    def _labels(self, chosen: Array, examples: Examples) -> Column:
-        del examples.columns[FIRST_WORD]
-        starts = examples.ragged(WORD_STARTS).values
-        del examples.columns[WORD_STARTS]
-        tags = np.full(len(starts), IGNORE)
-        tags[starts] = self._numbering.of(self.store.examples.ragged(KEYS).take(chosen).values)
-        return examples.ids.with_values(tags)
+    def take(self, indices: Array) -> Examples:
+        examples = LabelledView.take(self, indices)
+        starts_word = examples.ragged(WORD_STARTS).values
+        tags = np.full(len(starts_word), IGNORE)
+        tags[starts_word] = self._numbering.lookup(self.store.examples.ragged(KEYS).take(self.indices[indices]).values)
+        examples.columns["labels"] = examples.ids.with_values(tags)
+        return examples.without((FIRST_WORD, WORD_STARTS))
 
-    def _check(self) -> None:
-        """The encoder has seen to one tag a word."""
+    def check_labels(self) -> None:
+        """The Encoder has seen to one tag a word."""

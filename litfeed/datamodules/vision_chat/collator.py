@@ -1,6 +1,5 @@
 """Text batches with their images, which are read and processed here and nowhere stored."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import msgspec
@@ -11,6 +10,7 @@ from litfeed.collators.wrapping import WrappingCollator
 from litfeed.errors import DataError
 from litfeed.examples import Examples
 from litfeed.images import image_token_id, open_image, process
+from litfeed.kinds import PerToken
 
 IMAGES = "images"
 """Per example, as MessagePack: the path or bytes of each image, and how many image tokens it takes."""
@@ -23,20 +23,19 @@ class ImageCollator(WrappingCollator):
 
     processor: Any
 
-    def __init__(self, inner: Collator, load_processor: Callable[[], Any], options: dict[str, Any]) -> None:
+    def __init__(self, inner: Collator, options: dict[str, Any]) -> None:
         super().__init__(inner)
-        self.load_processor, self.options = load_processor, options
+        self.options = options
 
     def bound(self, context: CollatorContext) -> Self:
         collator = super().bound(context)
-        collator.processor = vars(collator).pop("load_processor")()  # workers get the processor, not what loads it
+        collator.processor = context.processor
         return collator
 
     def collate(self, examples: Examples) -> Any:
         ids, token = examples.ids, image_token_id(self.processor)
-        columns = {name: column for name, column in examples.columns.items() if name != IMAGES}
         counts = ids.with_values(ids.values == token).reduce(np.add).tolist()
-        images = [_within(listed, count) for listed, count in zip(examples.ragged(IMAGES), counts, strict=True)]
+        images = [_open_images(listed, count) for listed, count in zip(examples.ragged(IMAGES), counts, strict=True)]
         made = process(self.processor, images, self.options)
         own_ids = made.pop("input_ids")
         if [own.count(token) for own in own_ids] != counts:
@@ -45,16 +44,17 @@ class ImageCollator(WrappingCollator):
         for name in made.keys() & _TOKEN_TYPES:  # a token's type goes by its id
             types = np.concatenate(made.pop(name)).astype(np.int64)
             is_typed = np.isin(ids.values, np.concatenate(own_ids)[types > 0])
-            columns[name] = ids.with_values(is_typed * types.max())
-        batch = self.inner.collate(Examples(columns))
+            examples = examples.with_columns({name: ids.with_values(is_typed * types.max())}, {name: PerToken()})
+        batch = self.inner.collate(examples.without([IMAGES]))
         batch.update(made)
         return batch
 
 
-def _within(listed: Any, tokens: int) -> list[Any]:
-    """An example that ends before its chat does has only the first images."""
+def _open_images(listed: Any, tokens: int) -> list[Any]:
+    """Open the images that fill this many image tokens. An example that ends before its chat has only the first."""
     images = []
     for source, count in msgspec.msgpack.decode(listed.data):
-        if (tokens := tokens - count) >= 0:
+        tokens -= count
+        if tokens >= 0:
             images.append(open_image(source))
     return images

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from litfeed.datamodules.supervised.labels.plausible import is_number, may_mean_no_label, no_label_values, spelling_key
+from litfeed.datamodules.supervised.labels.cleaning import is_number, may_mean_no_label, no_label_values, spelling_key
 from litfeed.datamodules.supervised.labels.reading import FLAG_NAMES
-from litfeed.datamodules.supervised.labels.stored import KEYS, VALUE, declared_in, names_in
+from litfeed.datamodules.supervised.labels.stored import KEYS, LABEL_WEIGHTS, VALUE, declared_in, names_in
 from litfeed.datamodules.supervised.labels.vocabulary import MULTI_LABEL, Labels
 from litfeed.errors import DataError, excerpt
-from litfeed.examples import IGNORE, LABEL_WEIGHTS
+from litfeed.kinds import IGNORE
 from litfeed.layouts.missing import DASH, GAP_WORDS, NO_LABEL_NUMBERS
 from litfeed.ragged import Array
 from litfeed.store import Store
@@ -29,7 +29,7 @@ class Numbering:
     two_flags: bool = False
     """Whether a row such as [1, 0] holds a flag for each of two classes, and not the numbers of its classes."""
 
-    def of(self, keys: Array) -> Array:
+    def lookup(self, keys: Array) -> Array:
         """Return the class number of each key."""
         return self.numbers[self.keys.searchsorted(keys)]
 
@@ -37,7 +37,7 @@ class Numbering:
 def number_classes(labels: Labels, store: Store, examples: Array) -> Numbering:
     """Give a class number to each label of these examples. A label that matches no class is a `DataError`."""
     exact = {name: number for number, name in enumerate(labels.names)}
-    by_position = labels.explain_numbers and not any(name.isdecimal() for name in exact)
+    by_position = labels.numbers_are_indices and not any(name.isdecimal() for name in exact)
     if by_position:
         exact |= {str(number): number for number in range(len(labels.names))}
     by_spelling = {spelling_key(name): number for number, name in enumerate(labels.names)}
@@ -64,7 +64,7 @@ def number_classes(labels: Labels, store: Store, examples: Array) -> Numbering:
             guesses.append(f'the label {excerpt(name)} is taken for "no label"')
         elif name not in exact:
             guesses.append(f"the label {excerpt(name)} is taken for {excerpt(labels.names[number])}")
-        elif may_mean_no_label(name) and not labels.explain_numbers:
+        elif may_mean_no_label(name) and not labels.numbers_are_indices:
             guesses.append(f"the label {excerpt(name)} is taken for a class")
         by_name[name] = number
     in_key_order = np.array([by_name[name] for name, _ in found.values()], np.int64)
@@ -112,7 +112,7 @@ def _refuse_shifted_positions(labels: Labels, store: Store) -> None:
     numbers = [name for name, _ in names_in(store).values() if is_number(name)]
     if len(numbers) == len(labels.names) and "-100" not in numbers:
         raise DataError(
-            f"{store.manifest.source}: the labels are {', '.join(sorted(numbers, key=float))}, and label_names counts "
+            f"{store.source}: the labels are {', '.join(sorted(numbers, key=float))}, and label_names counts "
             "from 0, so -1 has no name. Map the numbers to the names with `transform`, or drop the rows of -1 with it."
         )
 

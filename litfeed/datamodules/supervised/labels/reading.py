@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from litfeed.errors import DataError, excerpt
 from litfeed.layouts.missing import NO_LABEL_NUMBERS, is_missing, is_null
-from litfeed.layouts.values import as_number, spelt_structure
+from litfeed.layouts.values import as_number, parse_if_structure
 
 FLAG_NAMES = {"0": 0, "false": 0, "1": 1, "true": 1}
 
@@ -115,7 +115,7 @@ _read_tags_cached = functools.lru_cache(1 << 10)(_read_tags)
 
 def read_list(value: Any) -> list[Any] | None:
     """Return the items of a list, also of one that a table holds as text. Return None for any other value."""
-    value = spelt_structure(value)
+    value = parse_if_structure(value)
     if isinstance(value, list):
         return value
     value = value.tolist() if hasattr(value, "tolist") else value

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from litfeed.datamodules.supervised.labels import plausible
-from litfeed.datamodules.supervised.labels.plausible import spelling_key
+from litfeed.datamodules.supervised.labels import cleaning
+from litfeed.datamodules.supervised.labels.cleaning import spelling_key
 from litfeed.datamodules.supervised.labels.reading import FLAG_NAMES, class_name
 from litfeed.datamodules.supervised.labels.stored import IS_LIST, KEYS, VALUE, counts_in, declared_in, names_in
 from litfeed.errors import DataError, excerpt
@@ -34,7 +34,7 @@ class Labels:
     names: list[str]
     """The classes, in order. For regression, the one name of the value."""
     problem_type: str
-    explain_numbers: bool = False
+    numbers_are_indices: bool = False
     """Whether a whole number in the data is an index into `names`. True if the user or the data gave their order."""
     is_signed: bool = False
     """For regression: whether training has negative values, so that -1 is a value and does not mean "no label"."""
@@ -51,7 +51,7 @@ class Labels:
             problem_type: The user's `problem_type`, if set.
             tags: Whether the labels are tags, one for each word.
         """
-        kind = SINGLE_LABEL if tags else problem_type or problem_type_of(stores)
+        kind = SINGLE_LABEL if tags else problem_type or guess_problem_type(stores)
         # Two or more given names mean classes, even if the labels look like scores.
         if kind == REGRESSION and (problem_type or len(given or ()) < 2):
             values = np.concatenate([[], *(store.examples.numbers(VALUE) for store in stores)])
@@ -68,7 +68,7 @@ class Labels:
                 raise DataError(f"label_names is {excerpt(given)}; expected each class once.")
         if len(names) < 2:
             raise DataError(f"The classes are {names}, and a classifier needs two. List them all in label_names.")
-        return cls(names, kind, explain_numbers=bool(given or declared))
+        return cls(names, kind, numbers_are_indices=bool(given or declared))
 
 
 def _undeclared_classes(stores: Sequence[Store], declared: list[str], *, type_is_given: bool, tags: bool) -> list[str]:
@@ -81,44 +81,44 @@ def _undeclared_classes(stores: Sequence[Store], declared: list[str], *, type_is
     for store in stores:
         counts.update(counts_in(store))
     known = set(map(spelling_key, declared))
-    markers = plausible.no_label_values([*counts, *declared])
+    markers = cleaning.no_label_values([*counts, *declared])
     found = {name: count for name, count in counts.items() if name not in markers and spelling_key(name) not in known}
-    source = stores[0].manifest.source
+    source = stores[0].source
     has_lists = not tags and any(store.examples.numbers(IS_LIST).any() for store in stores)
     if has_lists and set(found) <= set(FLAG_NAMES):
         return [] if declared else ["0", "1"]  # two flags, or two class numbers
     if not found and not declared:
         raise DataError(f'{source}: every label is {min(counts)}, which means "no label". Give it as predict_source.')
-    plausible.refuse_ambiguous_minus_one(source, found)
+    cleaning.refuse_ambiguous_minus_one(source, found)
     if type_is_given:
-        return plausible.merged_spellings(found)
+        return cleaning.merged_spellings(found)
     if not tags and "," in "".join(found) and all(map(_DIGITS_AND_COMMAS.fullmatch, found)):
         raise DataError(
             f"{source}: a label such as {excerpt(max(found, key=len))} may be a number or "
             'several classes. Write numbers with a point, or set label_separator="," or problem_type.'
         )
-    if stray := plausible.stray_text(found):
+    if stray := cleaning.stray_text(found):
         places = (
             store.place(store.rows[example])
             for store in stores
             for name, example in names_in(store).values()
             if name == stray
         )
-        remedy = "list every tag in label_names" if tags else f'set problem_type="{problem_type_of(stores)}"'
-        raise plausible.stray_text_error(next(places), stray, remedy)
-    return plausible.merged_spellings(found)
+        remedy = "list every tag in label_names" if tags else f'set problem_type="{guess_problem_type(stores)}"'
+        raise cleaning.stray_text_error(next(places), stray, remedy)
+    return cleaning.merged_spellings(found)
 
 
-def holds_only_gaps(store: Store, classes: Callable[[], Sequence[str]]) -> bool:
+def has_only_no_label_markers(store: Store, classes: Callable[[], Sequence[str]]) -> bool:
     """Return whether every label is a "no label" marker such as -1, as in a test split whose labels are hidden."""
     keys = store.examples.ragged(KEYS).values
     if not len(keys) or len(np.unique(keys[:_LABELS_SAMPLED])) > _MAX_NO_LABEL_MARKERS:
         return False
     found = [name for name, _ in names_in(store).values()]
-    return all(map(plausible.may_mean_no_label, found)) and set(found).isdisjoint(classes())
+    return all(map(cleaning.may_mean_no_label, found)) and set(found).isdisjoint(classes())
 
 
-def problem_type_of(stores: Sequence[Store]) -> str:
+def guess_problem_type(stores: Sequence[Store]) -> str:
     """Guess the problem type: multi-label for lists, and regression for mostly numbers, some with a fraction."""
     if any(store.examples.numbers(IS_LIST).any() for store in stores):
         return MULTI_LABEL
@@ -131,7 +131,7 @@ def problem_type_of(stores: Sequence[Store]) -> str:
         labelled += len(store.examples.ragged(KEYS).values)
         if fractions:  # markers such as "NA" do not count against regression
             texts = np.flatnonzero(np.isnan(store.examples.numbers(VALUE)))
-            keys = [key for key, (name, _) in names_in(store, texts).items() if plausible.may_mean_no_label(name)]
+            keys = [key for key, (name, _) in names_in(store, texts).items() if cleaning.may_mean_no_label(name)]
             labelled -= int(np.isin(store.examples.ragged(KEYS).values, np.array(keys, np.uint64)).sum())
     return REGRESSION if fractions and 2 * numbers > labelled else SINGLE_LABEL
 

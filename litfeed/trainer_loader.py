@@ -16,9 +16,9 @@ _STAGES = ("ready", "started", "processed", "completed")
 
 
 class TrainerLoader:
-    """Serves the batches at which the Trainer's own counters stand.
+    """Wraps a training `Loader`, and serves the batches at which the Trainer's own counters stand.
 
-    They are read at the first `next()`: Lightning calls `iter()` before it restores them when a module asks for
+    The counters are read at the first `next()`: Lightning calls `iter()` before it restores them when a module asks for
     `estimated_stepping_batches`.
     """
 
@@ -26,6 +26,7 @@ class TrainerLoader:
         self.loader, self.trainer = loader, trainer
         loader.epoch = trainer.current_epoch
         self._epoch: int | None = None
+        """The epoch being served; None until the first batch is asked for."""
         self._start = 0
 
     def __len__(self) -> int:
@@ -33,9 +34,8 @@ class TrainerLoader:
 
     def __iter__(self) -> Iterator[Any]:
         self._epoch, self._start = self.trainer.current_epoch, self._progress.current.ready
-        if self.loader.accumulate is not None:
-            self.loader.accumulate = self.trainer.accumulate_grad_batches
-        yield from self.loader.batches(self._epoch, self._start, self._limit, counted_from=self._start)
+        self.loader.accumulate = self.trainer.accumulate_grad_batches
+        yield from self.loader.batches(self._epoch, self._start, self._batches_an_epoch, counted_from=self._start)
 
     # The position is saved by the DataModule, since Lightning may never call a loader's load_state_dict.
     def state_dict(self) -> dict[str, Any]:
@@ -45,10 +45,11 @@ class TrainerLoader:
         pass
 
     def position(self) -> dict[str, Any]:
+        """Return the position to save in a checkpoint."""
         if self._epoch is None:
             return self.loader.state_dict()
         done = self._progress.current
-        if done.processed >= self._limit or (self._progress.is_last_batch and done.processed == done.ready):
+        if done.processed >= self._batches_an_epoch or (self._progress.is_last_batch and done.processed == done.ready):
             return self.loader.saved(self._epoch + 1, 0)
         # A checkpoint holds no pending gradients, so the batches of an unfinished optimizer step come again.
         step = done.processed - done.processed % self.trainer.accumulate_grad_batches
@@ -62,23 +63,24 @@ class TrainerLoader:
         else:
             loader.load_state_dict(state)
         self._epoch = None
-        if loader.start_batch >= self._limit:  # a shorter limit_train_batches than the rest of the epoch was placed at
+        if loader.start_batch >= self._batches_an_epoch:  # limit_train_batches ends the epoch before the saved step
             loader.epoch, loader.start_batch = loader.epoch + 1, 0
         checkpoint = self.trainer._checkpoint_connector._loaded_checkpoint
         if (loop := checkpoint.get("loops", {}).get("fit_loop")) is not None:
-            _rebase(loop, loader.epoch, loader.start_batch, loader.epoch >= loop["epoch_progress"]["total"]["started"])
+            between_epochs = loader.epoch >= loop["epoch_progress"]["total"]["started"]
+            _rewrite_counters(loop, loader.epoch, loader.start_batch, between_epochs)
 
     @property
     def _progress(self) -> Any:
         return self.trainer.fit_loop.epoch_loop.batch_progress
 
     @property
-    def _limit(self) -> int:
+    def _batches_an_epoch(self) -> int:
         return int(_parse_num_batches(RunningStage.TRAINING, len(self), self.trainer.limit_train_batches))
 
 
-def _rebase(loop: dict[str, Any], epoch: int, step: int, between_epochs: bool) -> None:
-    """Lightning's own reading of its counters loses an epoch or a validation in some cases; these leave no doubt."""
+def _rewrite_counters(loop: dict[str, Any], epoch: int, step: int, between_epochs: bool) -> None:
+    """Set a checkpoint's loop counters to this position. With its own, Lightning can skip an epoch or validation."""
     batches, epochs = loop["epoch_loop.batch_progress"], loop["epoch_progress"]
     # Saved in on_train_batch_end, the last batch is not yet "completed", and Lightning makes up for that itself.
     lag = batches["total"]["processed"] - batches["total"]["completed"]
@@ -90,5 +92,6 @@ def _rebase(loop: dict[str, Any], epoch: int, step: int, between_epochs: bool) -
         total += step - batches["current"]["processed"]
     for scope, count in (("total", total), ("current", step)):
         batches[scope] = dict.fromkeys(_STAGES, count) | {"completed": count - lag}
-        epochs[scope] = dict.fromkeys(_STAGES, epoch) | dict.fromkeys(_STAGES[:2], epoch + (not between_epochs))
+        started = epoch if between_epochs else epoch + 1
+        epochs[scope] = {"ready": started, "started": started, "processed": epoch, "completed": epoch}
     batches["is_last_batch"] = False

@@ -38,17 +38,17 @@ class CharSpan(NamedTuple):
     stop: int
 
 
-def check_name(name: object) -> None:
+def check_span_name(name: object) -> None:
     """Refuse a name that would not give a usable `<name>_mask` column."""
     if not isinstance(name, str) or not re.fullmatch(r"[^\W_][\w-]*", name) or name.endswith("attention"):
         raise DataError(f'{excerpt(name)} cannot name a span. Use a word such as "suffix", other than "attention".')
 
 
-def with_parts_aside(messages: Any) -> Any:
+def stash_span_parts(messages: Any) -> Any:
     """Return a row's messages with each content that names a span joined into plain text.
 
     The parts are kept under a private key of their message, because reading a chat may add, split or merge messages.
-    `take_parts` collects them afterwards.
+    `pop_span_parts` collects them afterwards.
     """
     if isinstance(messages, str) and '"span"' in messages:
         messages = parse_structure(messages, "the chat")
@@ -69,8 +69,8 @@ def with_parts_aside(messages: Any) -> Any:
     return plain
 
 
-def take_parts(messages: list[Message]) -> PartsByMessage:
-    """Remove and return the parts that `with_parts_aside` left in the messages."""
+def pop_span_parts(messages: list[Message]) -> PartsByMessage:
+    """Remove and return the parts that `stash_span_parts` left in the messages."""
     return {index: message.pop(_PARTS) for index, message in enumerate(messages) if _PARTS in message}
 
 
@@ -104,33 +104,33 @@ def find_by_render(
     """
     names = [name for text, name in chain(*parts.values()) if name and text]
 
-    def attempt(trimmed: Collection[_MessageEnd]) -> list[list[CharSpan]] | None:
-        found = [_remove_sentinels(text, names) for text in render(_add_sentinels(chat, parts, trimmed))]
+    def attempt(strip_bos_eos: Collection[_MessageEnd]) -> list[list[CharSpan]] | None:
+        found = [_remove_sentinels(text, names) for text in render(_add_sentinels(chat, parts, strip_bos_eos))]
         return [spans for _, spans in found] if [text for text, _ in found] == texts else None
 
     if (spans := attempt(())) is not None:
         return spans
     contents = {index: chat.messages[index]["content"] for index in parts}
-    trimmed: set[_MessageEnd] = {(index, "left") for index, content in contents.items() if content[:1].isspace()}
-    trimmed |= {(index, "right") for index, content in contents.items() if content[-1:].isspace()}
-    if (spans := attempt(trimmed)) is None:
+    strip_bos_eos: set[_MessageEnd] = {(index, "left") for index, content in contents.items() if content[:1].isspace()}
+    strip_bos_eos |= {(index, "right") for index, content in contents.items() if content[-1:].isspace()}
+    if (spans := attempt(strip_bos_eos)) is None:
         raise DataError("the chat template rewrites the text at the edge of a span, or an edge cuts a control token.")
-    if len(trimmed) > 1:  # the template may trim only some of these ends
-        for end in sorted(trimmed):
-            if (wider_spans := attempt(trimmed - {end})) is not None:
+    if len(strip_bos_eos) > 1:  # the template may trim only some of these ends
+        for end in sorted(strip_bos_eos):
+            if (wider_spans := attempt(strip_bos_eos - {end})) is not None:
                 spans = wider_spans
-                trimmed.remove(end)
+                strip_bos_eos.remove(end)
     return spans
 
 
-def _add_sentinels(chat: Chat, parts: PartsByMessage, trimmed: Collection[_MessageEnd]) -> Chat:
-    """Return the chat with sentinels around each span. At the `trimmed` ends they stay inside the white space."""
+def _add_sentinels(chat: Chat, parts: PartsByMessage, strip_bos_eos: Collection[_MessageEnd]) -> Chat:
+    """Return the chat with sentinels around each span. At the `strip_bos_eos` ends they stay inside the white space."""
     messages = list(chat.messages)
     number = 0
     for index, message_parts in parts.items():
         content = messages[index]["content"]
-        lowest = len(content) - len(content.lstrip()) if (index, "left") in trimmed else 0
-        highest = max(len(content.rstrip()), lowest) if (index, "right") in trimmed else len(content)
+        lowest = len(content) - len(content.lstrip()) if (index, "left") in strip_bos_eos else 0
+        highest = max(len(content.rstrip()), lowest) if (index, "right") in strip_bos_eos else len(content)
         result = ""
         copied_to = part_start = 0
         for text, name in message_parts:

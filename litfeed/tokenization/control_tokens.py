@@ -16,7 +16,7 @@ from litfeed.tokenization.engine import Engine
 
 CUT = "\ufdd0\ufdef"
 """Marks where a text is cut before it is tokenized. Unicode reserves these two characters for a program's own use."""
-TYPED = "a control token inside the text is kept as text"
+TYPED_TOKEN_REMARK = "a control token inside the text is kept as text"
 """The remark on a row in which a token was marked."""
 
 TextKind = Literal["word", "answer", "input", "document"]
@@ -73,7 +73,7 @@ class ControlTokens(PieceEncoder):
     - answer: those at its end.
     - input: those at its end; or all, if it starts with one, since it is then a prompt that is formatted already.
     - document: those at its end or at the end of a line, as between the stories of one file. A document may come in
-      fragments, so the caller asks `is_ready_made` about its start.
+      fragments, so the caller asks `is_preformatted` about its start.
 
     Args:
         engine: The tokenizer.
@@ -89,20 +89,20 @@ class ControlTokens(PieceEncoder):
         self._run_in_line = re.compile(rf"(?:{any_token})(?:[ \t]*+(?:{any_token}))*+")
         self._run_across_lines = re.compile(rf"(?:\s*+(?:{any_token}))*+")
 
-    def holders(self, texts: Sequence[str]) -> list[int]:
+    def indices_with_tokens(self, texts: Sequence[str]) -> list[int]:
         """Return the indices of the texts that hold a control token."""
         # Finding one character is many times faster than searching for a pattern.
         suspects = {index for first in self._first_characters for index, text in enumerate(texts) if first in text}
         return sorted(index for index in suspects if self._token.search(texts[index]))
 
-    def is_ready_made(self, text: str) -> bool:
+    def is_preformatted(self, text: str) -> bool:
         """Return whether the text starts with a control token, which shows that it is formatted already."""
         return bool(self._leading_token.match(text))
 
     def mark_all(self, texts: Sequence[str], kind: TextKind) -> tuple[list[str], list[int]]:
         """Return the texts to encode, and the indices of those in which a token was marked."""
         marked = list(texts)
-        with_tokens = self.holders(texts)
+        with_tokens = self.indices_with_tokens(texts)
         for index in with_tokens:
             marked[index] = self.mark_text(texts[index], kind)
         return marked, [index for index in with_tokens if CUT in marked[index]]
@@ -111,7 +111,7 @@ class ControlTokens(PieceEncoder):
         """Return the text with a mark in each control token that must stay text."""
         if kind == "word":
             return self._token.sub(_with_cut, text)
-        if kind == "input" and self.is_ready_made(text):
+        if kind == "input" and self.is_preformatted(text):
             return text
         # Runs on consecutive lines share one look-ahead, which keeps a text of many such lines linear.
         searched_to, closes_text = 0, False

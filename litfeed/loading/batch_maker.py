@@ -1,4 +1,4 @@
-"""Making one batch. This is the work that loader workers do."""
+"""Making one batch. This is the work that a loader's workers do."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from litfeed.collators import Collator
 from litfeed.collators.base import SEED
-from litfeed.examples import IGNORE
+from litfeed.kinds import IGNORE
 from litfeed.ragged import Array
 from litfeed.splitmix import splitmix64
 from litfeed.splits import Split
@@ -17,31 +17,34 @@ class BatchRequest(NamedTuple):
     """What a worker is told about a batch."""
 
     indices: Array
-    """Empty for a batch that only keeps this rank in step with the others."""
+    """The examples. Empty for a filler: a batch that only keeps this rank in step with the others."""
     seed: tuple[int, int]
+    """The DataModule's seed and the epoch, for a collator that draws at random."""
     row_ids: bool
-    items: float | None
+    num_items_in_batch: float | None
 
 
 @dataclass
 class BatchMaker:
+    """Takes examples from a split and collates them. To a `DataLoader` it is a dataset that is indexed by requests."""
+
     split: Split
     collator: Collator
 
-    def __getitem__(self, order: BatchRequest) -> Any:
-        is_filler = not len(order.indices)
-        indices = self.split.lengths.argmin(0, keepdims=True) if is_filler else order.indices
+    def __getitem__(self, request: BatchRequest) -> Any:
+        is_filler = not len(request.indices)
+        indices = self.split.lengths.argmin(0, keepdims=True) if is_filler else request.indices
         examples = self.split.take(indices)
         columns = examples.columns
-        if order.row_ids:
+        if request.row_ids:
             columns["row_id"] = np.array([-1]) if is_filler else self.split.rows[indices]
             columns["source_id"] = self.split.source_ids(indices)
         if self.collator.seeded:
-            columns[SEED] = splitmix64(indices, *order.seed)
-        if order.items is None:
+            columns[SEED] = splitmix64(indices, *request.seed)
+        if request.num_items_in_batch is None:
             return self.collator.collate(examples)
-        if is_filler:  # with no labels it adds nothing to the sum, and `items` keeps the divisor above zero
+        if is_filler:  # with no labels it adds nothing to the loss, and num_items_in_batch keeps the divisor above zero
             columns["labels"] = examples.ids.with_values(np.full(len(examples.ids.values), IGNORE))
         batch = self.collator.collate(examples)
-        batch["num_items_in_batch"] = order.items
+        batch["num_items_in_batch"] = request.num_items_in_batch
         return batch
