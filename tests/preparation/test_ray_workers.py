@@ -22,7 +22,7 @@ def prepare_on_a_cluster():
 
     ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=10**8, _node_ip_address="127.0.0.1")
     data = ["--data=ChatDataModule", "--data.tokenizer=tiny", "--data.ray_address=auto"]
-    main(["prepare", *data, "--data.source=set", "--data.transform=tests.preparation.test_cluster.note_process"])
+    main(["prepare", *data, "--data.source=set", "--data.transform=tests.preparation.test_ray_workers.note_process"])
     assert list(Path().glob("*.pid")) and not Path(f"{os.getpid()}.pid").exists()
     with pytest.raises(DataError, match="row 1: the chat is 1"):
         ChatDataModule([{"messages": 1}], "tiny", ray_address="auto").prepare_data()
