@@ -13,7 +13,7 @@ from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
 
 from litfeed import InstructionDataModule
 from litfeed.collators import PipelineCollator
-from litfeed.models.pipeline_lm import PipelineLM, additive_mask
+from litfeed.models.pipeline_lm import PipelineLM, additive
 
 
 class Stage(torch.nn.Module):
@@ -30,7 +30,7 @@ class Stage(torch.nn.Module):
 
     def forward(self, inputs: torch.Tensor, forbidden: torch.Tensor, positions: torch.Tensor):
         hidden = self.embed(inputs)
-        mask = additive_mask(forbidden, hidden.dtype)
+        mask = additive(forbidden, hidden.dtype)
         angles = self.rotary(hidden, positions)
         for layer in self.layers:
             hidden = layer(hidden, attention_mask=mask, position_embeddings=angles)

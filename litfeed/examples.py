@@ -226,6 +226,8 @@ class Examples:
             kind = self.kind(name)
             if not isinstance(kind, PerToken):
                 continue
+            if kind.of not in self.columns:
+                raise DataError(f'the column "{name}" runs along "{kind.of}", which the example does not have.')
             lengths, expected = self.ragged(name).lengths, self.ragged(kind.of).lengths
             if len(wrong := np.flatnonzero(lengths != expected)):
                 raise DataError(

@@ -20,7 +20,16 @@ def test_the_examples_run(page, tmp_path):
 
 
 def test_a_new_task_takes_at_most_thirty_lines():
-    assert len(blocks(ROOT / "docs" / "extending.md")[0].splitlines()) <= 30
+    for block in blocks(ROOT / "docs" / "extending.md")[:2]:
+        assert len([line for line in block.splitlines() if line]) <= 30
+
+
+def test_the_architecture_covers_every_package():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    modules = [path.stem for path in (ROOT / "litfeed").iterdir() if path.name[0] != "_" and path.name != "py.typed"]
+    assert [name for name in modules if f"`{name}`" not in page] == []
+    named = re.findall(r"`([\w/]+\.py)`", page)
+    assert [name for name in named if not list((ROOT / "litfeed").rglob(name))] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

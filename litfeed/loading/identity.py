@@ -51,6 +51,7 @@ class DataIdentity:
             view.stream_lengths().get("input_ids", view.lengths) if isinstance(view, ExampleView) else view.lengths
             for view in split.views
         ]
-        for lengths in (split.lengths, np.concatenate(by_input_ids)):
-            identity = digest(sources, split.rows.astype(np.int64).tobytes(), lengths.astype(np.int64).tobytes())
+        for by_view in ([view.lengths for view in split.views], by_input_ids):
+            lengths = np.concatenate(by_view).astype(np.int64)
+            identity = digest(sources, split.rows.astype(np.int64).tobytes(), lengths.tobytes())
             yield digest(identity, self.mixture_settings) if split.name == "train" else identity

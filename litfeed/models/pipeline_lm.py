@@ -10,7 +10,7 @@ from litfeed.kinds import IGNORE
 from litfeed.models.causal_lm import CausalLM
 
 
-def additive_mask(forbidden: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+def additive(forbidden: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """Convert `PipelineCollator`'s mask to an additive one, since `transformers` reads true as allowed."""
     return torch.zeros_like(forbidden, dtype=dtype).masked_fill_(forbidden, torch.finfo(dtype).min)
 
@@ -38,7 +38,7 @@ class PipelineLM(CausalLM):
 
     def token_losses(self, batch: Any) -> torch.Tensor:
         (ids, forbidden, positions), labels = batch
-        mask = additive_mask(forbidden, self.model.dtype)
+        mask = additive(forbidden, self.model.dtype)
         logits = self(input_ids=ids, attention_mask=mask, position_ids=positions, use_cache=False).logits
         scored = labels != IGNORE
         return torch.nn.functional.cross_entropy(logits[scored].float(), labels[scored], reduction="none")

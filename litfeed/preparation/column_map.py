@@ -150,6 +150,10 @@ class ColumnMap:
             field = self.field_of.get(normalize_name(name)) or self.field_of.get(name)
             if field is not None and field not in named and name not in taken:
                 origins.setdefault(field, Origin(normalize_name(name), [])).columns.append(name)
+        kept = set(map(normalize_name, self.kept))
+        for origin in origins.values():  # a kept column has a use already, so it gives way to a rival
+            if rivals := [name for name in origin.columns if normalize_name(name) not in kept]:
+                origin.name, origin.columns = normalize_name(rivals[0]), rivals
         return origins
 
     def _completed(self, match: Match, names: tuple[Any, ...]) -> Match:

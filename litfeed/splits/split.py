@@ -13,7 +13,7 @@ from litfeed.errors import DataError
 from litfeed.examples import Examples
 from litfeed.kinds import LISTED_KINDS, Tokens
 from litfeed.ragged import Array, Ragged, offsets_of
-from litfeed.splits.view import View
+from litfeed.splits.view import View, budget_lengths
 
 if TYPE_CHECKING:
     import datasets
@@ -39,7 +39,7 @@ class Split:
         self.name = name
         self.views = list(views)
         self.bounds = offsets_of([len(view) for view in self.views])
-        self.lengths = _joined([view.lengths for view in self.views])
+        self.lengths = _common_budget_lengths(self.views)
         self.targets = _joined([view.targets for view in self.views])
         self.rows = _joined([view.rows for view in self.views])
 
@@ -50,7 +50,11 @@ class Split:
     def identity(self) -> str:
         """A hash of the examples and their order."""
         sources = [(view.store.manifest.content, view.selection.share) for view in self.views]
-        return digest(sources, self.rows.astype(np.int64).tobytes(), self.lengths.astype(np.int64).tobytes())
+        lengths = _joined([view.lengths for view in self.views])
+        return digest(sources, self.rows.astype(np.int64).tobytes(), lengths.astype(np.int64).tobytes())
+
+    def count_tokens(self) -> int:
+        return sum(int(lengths.sum()) for view in self.views for lengths in view.budgeted_streams().values())
 
     def source_ids(self, indices: Array) -> Array:
         return np.array([view.selection.source_id for view in self.views])[self._view_of(indices)]
@@ -85,6 +89,15 @@ class Split:
 
 def _joined(arrays: list[Array]) -> Array:
     return arrays[0] if len(arrays) == 1 else np.concatenate([np.zeros(0, np.int64), *arrays])
+
+
+def _common_budget_lengths(views: Sequence[View]) -> Array:
+    """A batch can hold examples of several sources, so with several streams the bound must hold across them."""
+    streams = [view.budgeted_streams() for view in views if len(view)] if len(views) > 1 else []
+    names = [name for name in streams[0] if all(name in each for each in streams)] if streams else []
+    if len(names) < 2:
+        return _joined([view.lengths for view in views])
+    return budget_lengths([np.concatenate([each[name] for each in streams]) for name in names])
 
 
 def _as_table(examples: Examples) -> pa.Table:

@@ -19,7 +19,7 @@ def describe_splits(splits: Iterable[Split]) -> Iterator[str]:
             distinct.setdefault(id(split.views[0]), split)  # a calibration set serves under two names
     if not distinct:
         return
-    yield "; ".join(f"{s.name}: {len(s):,} examples, {int(s.lengths.sum()):,} tokens" for s in distinct.values())
+    yield "; ".join(f"{s.name}: {len(s):,} examples, {s.count_tokens():,} tokens" for s in distinct.values())
     views = [view for split in distinct.values() for view in split.views]
     stores = list(dict.fromkeys(view.store for view in views))
     counts: Counter[tuple[str, str]] = Counter()

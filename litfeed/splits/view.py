@@ -23,7 +23,7 @@ class View(ABC):
         rows: Each example's row in the source.
         events: The rows that the view itself dropped or cut, by event.
         guesses: What the view itself decided about the data, to be named at setup.
-        lost_targets: How many trained tokens the length limit took away.
+        lost_targets: How many trained tokens the DataModule's length limit took away.
         served: The stored columns that reach a batch.
     """
 
@@ -54,6 +54,10 @@ class View(ABC):
     @abstractmethod
     def take(self, indices: Array) -> Examples:
         """Return these examples, with `labels` wherever the store says which tokens are trained."""
+
+    def budgeted_streams(self) -> dict[str, Array]:
+        """Return the lengths of the streams that are each padded on their own. `lengths` is worked out from them."""
+        return {"input_ids": self.lengths}
 
     def add_event(self, event: RowEvent, rows: Array) -> None:
         if len(rows):
@@ -114,6 +118,9 @@ class ExampleView(View):
             return self._cut_lengths
         return {name: self.served.ragged(name).lengths[self.indices] for name in self.served.streams()}
 
+    def budgeted_streams(self) -> dict[str, Array]:
+        return self.stream_lengths() if len(self) else {}
+
     def keep(self, kept: Array) -> None:
         """Leave out the examples that are not `kept`."""
         self.indices, self.rows = self.indices[kept], self.rows[kept]
@@ -138,7 +145,7 @@ class ExampleView(View):
     def _apply_limit(self, common_limit: LengthLimit, lengths: dict[str, Array]) -> Array | None:
         """Shorten `lengths` and `targets` in place, and return which examples stay; None if none is too long."""
         stored, streams = self.store.examples, self.served.streams()
-        affected, dropped = np.zeros((2, len(self.indices)), bool)
+        affected, dropped, over_common_limit = np.zeros((3, len(self.indices)), bool)
         exceeded = []
         for name, kind in streams.items():
             limit = common_limit.for_stream(name if len(streams) > 1 else "", max_length=kind.max_length)
@@ -149,16 +156,17 @@ class ExampleView(View):
             first_place = self.store.place(self.store.rows[positions[0]])
             lengths[name][too_long] = limit.kept_lengths(lengths[name][too_long], first_place, turn_ends)
             affected[too_long] = True
+            over_common_limit[too_long] |= kind.max_length is None
             dropped[too_long] |= lengths[name][too_long] == 0
             exceeded.append((limit, too_long))
         if not exceeded:
             return None
-        targets_before = int(self.targets.sum())
+        targets_before = int(self.targets[over_common_limit].sum())
         if len(cut := np.flatnonzero(affected & ~dropped)):
             cut_lengths = {name: own[cut] for name, own in lengths.items()}
             self.targets[cut] = self.count_targets(self.indices[cut], cut_lengths, is_cut=True)
             dropped[cut] = self.targets[cut] == 0  # the cut took all that was trained
-        self.lost_targets = targets_before - int(self.targets[~dropped].sum())
+        self.lost_targets = targets_before - int(self.targets[over_common_limit & ~dropped].sum())
         for limit, too_long in exceeded:
             rows = self.store.rows[self.indices[too_long]]
             self.add_event(limit.event("cut"), rows[~dropped[too_long]])

@@ -102,6 +102,17 @@ def reject_rows(examples: Examples, rows: Array, cause: Drop | DataError, events
     return examples.without_rows(rows)
 
 
+class FixedWidthView(ExampleView):
+    """For editor texts and targets that are padded to `width` together, all of which counts against the budget."""
+
+    def __init__(self, selection: Selection, width: int) -> None:
+        super().__init__(selection)
+        self.lengths = self.stream_lengths().get("labels", np.zeros(len(self), np.int64)) + width
+
+    def budgeted_streams(self) -> dict[str, Array]:
+        return View.budgeted_streams(self)
+
+
 class EditorDataModule(DataModule):
     """Batches of an editor text, a target text and, where the rows have an output, its `labels`.
 
@@ -158,11 +169,8 @@ class EditorDataModule(DataModule):
         return EditorEncoder(self.limits)
 
     def make_view(self, selection: Selection, split: str) -> View:
-        view = ExampleView(selection)  # the Encoder has applied the limits
-        if self.pad_to_max_length and len(view):  # the budget counts padding
-            label_lengths = view.stream_lengths().get("labels", np.zeros(len(view), np.int64))
-            view.lengths = label_lengths + sum(self._widths)
-        return view
+        # The Encoder has applied the limits.
+        return FixedWidthView(selection, sum(self._widths)) if self.pad_to_max_length else ExampleView(selection)
 
     def make_splits(self, predicting: bool) -> dict[str, Split]:
         splits = super().make_splits(predicting)
