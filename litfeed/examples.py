@@ -10,7 +10,7 @@ import numpy as np
 from litfeed.columns import Column, as_python, column_values, flat_values, kind_of_value, make_column
 from litfeed.errors import DataError
 from litfeed.kinds import IGNORE, LABELS, FixedArray, Kind, Object, PerToken, Scalar, Tokens, VariableArray
-from litfeed.ragged import Array, Ragged, offsets_of
+from litfeed.ragged import Array, Location, Ragged, offsets_of
 
 Example = Mapping[str, Any]
 
@@ -155,7 +155,7 @@ class Examples:
     def take(self, indices: Array, lengths: Mapping[str, Array] | None = None) -> Examples:
         """Return these examples. `lengths` gives, by stream, how many tokens of each to keep."""
         columns: dict[str, Column] = {}
-        found: dict[str, tuple[Any, Array]] = {}  # a stream is located once, for all the columns along it
+        found: dict[str, tuple[Location, Array]] = {}  # a stream is located once, for all the columns along it
         for name, column in self.columns.items():
             stream = self.stream_of(name)
             if stream is None or not isinstance(column, Ragged):

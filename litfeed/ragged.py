@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
+from operator import getitem
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 Array = NDArray[Any]
+Location = tuple[list[int], list[int], list[int]]
+"""Stretches of values: the shard of each, and where in that shard it starts and stops."""
 
 # Below this mean length, one index a value is quicker than one slice a sequence.
 _SHORT = 32
@@ -84,21 +87,22 @@ class Ragged:
             return Ragged(self.values[np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)], offsets)
         return Ragged(self.gather(self.locate(starts, stops)), offsets)
 
-    def locate(self, starts: Array, stops: Array) -> Any:
-        """Return where these stretches of `values` lie, for `gather` of this column or of one with the same offsets."""
-        return list(map(slice, starts.tolist(), stops.tolist()))
+    def locate(self, starts: Array, stops: Array) -> Location:
+        """Return where these stretches of `values` lie. The result serves every column with the same offsets."""
+        return [0] * len(starts), starts.tolist(), stops.tolist()
 
-    def gather(self, location: Any) -> Array:
+    def gather(self, location: Location) -> Array:
         """Return a copy of the located stretches, end to end. One copy a slice is far quicker than an index a token."""
-        return _joined(map(self.values.data.__getitem__, location), self.values)
+        return _gather([self.values.data], location, self.values)
 
     def values_at(self, positions: Array) -> Array:
         """Return `values[positions]`, for positions that ascend."""
         return self.values[positions]
 
-    def shard_of(self, positions: Array) -> Array:
-        """Return which buffer holds each position. A stretch that is located must lie within one."""
-        return np.zeros(len(positions), np.int64)
+    def shard_of(self, positions: Array) -> tuple[Array, Array]:
+        """Return the shard that holds each position, and where that shard starts. Here all values are in one."""
+        zeros = np.zeros(len(positions), np.int64)
+        return zeros, zeros
 
     def replace(self, indices: Array, others: Ragged) -> Ragged:
         """Return a copy with `others` in place of the sequences at `indices`."""
@@ -178,18 +182,16 @@ class ShardedRagged(Ragged):
     def __getitem__(self, index: int) -> Array:
         return self.gather(self.locate(self.offsets[index : index + 1], self.offsets[index + 1 : index + 2]))
 
-    def shard_of(self, positions: Array) -> Array:
-        return self._inner_starts.searchsorted(positions, "right")
+    def shard_of(self, positions: Array) -> tuple[Array, Array]:
+        shards = self._inner_starts.searchsorted(positions, "right")
+        return shards, self._starts[shards]
 
-    def locate(self, starts: Array, stops: Array) -> Any:
-        shards = self._inner_starts.searchsorted(starts, "right")
-        shifts = self._starts[shards]
-        return shards.tolist(), (starts - shifts).tolist(), (stops - shifts).tolist()
+    def locate(self, starts: Array, stops: Array) -> Location:
+        shards, shard_starts = self.shard_of(starts)
+        return shards.tolist(), (starts - shard_starts).tolist(), (stops - shard_starts).tolist()
 
-    def gather(self, location: Any) -> Array:
-        buffers = self._buffers
-        pieces = [buffers[shard][start:stop] for shard, start, stop in zip(*location, strict=True)]
-        return _joined(pieces, self._arrays[0])
+    def gather(self, location: Location) -> Array:
+        return _gather(self._buffers, location, self._arrays[0])
 
     def values_at(self, positions: Array) -> Array:
         groups = np.split(positions, positions.searchsorted(self._inner_starts))
@@ -202,6 +204,8 @@ class ShardedRagged(Ragged):
         return Ragged(self.gather(self.locate(starts, stops)), offsets_of(stops - starts))
 
 
-def _joined(pieces: Iterable[memoryview], like: Array) -> Array:
+def _gather(buffers: Sequence[memoryview], location: Location, like: Array) -> Array:
+    shards, starts, stops = location
+    pieces = map(getitem, map(buffers.__getitem__, shards), map(slice, starts, stops))
     values = np.frombuffer(bytearray().join(pieces), like.dtype)
     return values if like.ndim == 1 else values.reshape(-1, *like.shape[1:])

@@ -60,7 +60,9 @@ class PaddingCollator(Collator):
                 slots[name] = self.slots(stream)
                 batch[name] = padded(stream.values, slots[name], self.pad_value(kind))
                 if mask_name := kind.mask_name(name):
-                    batch[mask_name] = torch.from_numpy(slots[name].astype(np.int64))
+                    is_full = len(stream.values) == slots[name].size  # filling is quicker than converting
+                    mask = np.ones(slots[name].shape, np.int64) if is_full else slots[name].astype(np.int64)
+                    batch[mask_name] = torch.from_numpy(mask)
         for name, kind in kinds.items():
             if isinstance(kind, PerToken):
                 batch[name] = padded(examples.ragged(name).values, slots[kind.of], kind.pad)
@@ -79,7 +81,7 @@ class PaddingCollator(Collator):
     def slots(self, stream: Ragged) -> Array:
         """Return `[rows, width]`, true where a token of the stream goes and false where padding does."""
         lengths = stream.lengths
-        width = self.width(int(lengths.max()))
+        width = self.width(max(lengths.tolist()))
         if len(stream.values) == len(lengths) * width:  # text windows, as a rule
             return np.ones((len(lengths), width), bool)
         positions = np.arange(width, dtype=np.int32)

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 from litfeed.digests import hash_file, write_record
 from litfeed.errors import DataError
 from litfeed.preparation.chunk_encoder import ChunkEncoder
-from litfeed.preparation.shard_writer import ShardWriter, WrittenShard, seldom_collecting
+from litfeed.preparation.shard_writer import ShardWriter, WrittenShard
 from litfeed.preparation.tasks import Work
 from litfeed.preparation.workers import Workers
 from litfeed.sources import Part
@@ -65,7 +65,7 @@ class Build:
         chunk_encoder.engine.expect(work.size or 0)
         bar = tqdm(desc=f"Preparing {self.source}", total=work.size, unit="B", unit_scale=True, delay=0.1, leave=False)
         columns: set[frozenset[str]] = set()
-        with bar, contextlib.closing(workers.run(writer, work)) as results, seldom_collecting():
+        with bar, contextlib.closing(workers.run(writer, work)) as results:
             for result in results:
                 for shard in result.shards:
                     self._add_written(shard)
@@ -86,6 +86,8 @@ class Build:
         for number, digest in enumerate(self.digests):
             wanted.setdefault(digest, []).append(number)
         for key in self.cache.keys_with_same_encoding(self.key):
+            if not wanted:
+                return
             other = read_manifest(self.cache.entries / key / MANIFEST)
             if other is None or not any(part.digest in wanted for part in other.parts) or not self.cache.open(key):
                 continue

@@ -6,6 +6,7 @@ from litfeed.digests import digest
 from litfeed.errors import DataError
 from litfeed.preparation.build import Build, check_bad_rows
 from litfeed.preparation.chunk_encoder import ChunkEncoder
+from litfeed.preparation.shard_writer import seldom_collecting
 from litfeed.preparation.workers import Workers
 from litfeed.sources import Part
 from litfeed.store import Cache, Store
@@ -70,9 +71,10 @@ class Entry:
         return store
 
     def _build(self, workers: Workers, *, from_scratch: bool) -> None:
-        build = Build(self.cache, self.key, self.source, self.parts, self.digests, from_scratch)
         try:
-            build.run(self.chunk_encoder, workers, self.max_bad_rows)
+            with seldom_collecting():
+                build = Build(self.cache, self.key, self.source, self.parts, self.digests, from_scratch)
+                build.run(self.chunk_encoder, workers, self.max_bad_rows)
         except EngineMismatch:
             self.chunk_encoder.engine.use_fast_backend = False
             self._build(workers, from_scratch=True)

@@ -1,5 +1,6 @@
 """Maps file names to readers. To add a format, write a `Reader` and list it in `FORMATS`."""
 
+from functools import lru_cache
 from pathlib import PurePosixPath
 
 from litfeed.errors import DataError
@@ -36,6 +37,7 @@ FORMATS: dict[str, Reader] = {
 SPREADSHEETS = ("xlsx", "xlsm", "xls", "ods", "numbers")
 
 
+@lru_cache(maxsize=1 << 16)  # listing a folder asks about each file several times
 def split_name(name: str) -> tuple[str, str, str | None]:
     """Return a name's stem, format suffix and compression: `data/a.jsonl.gz` → ("data/a", "jsonl", "gzip")."""
     compression = None

@@ -10,6 +10,7 @@ import numpy as np
 from litfeed.errors import DataError
 from litfeed.ragged import Array
 from litfeed.splitmix import splitmix64
+from litfeed.splits.overflow import TOO_LONG
 from litfeed.store import Store
 
 Size = int | float
@@ -41,11 +42,10 @@ class Selection:
     def of(cls, store: Store, source_id: int, subset: Sequence[int] | None = None) -> Selection:
         """Select every row that gave an example, or those of them that `subset` numbers."""
         if not len(store):
-            events = store.row_events().items()
-            causes = ", ".join(f"{len(rows)} {event.status}: {event.cause}" for event, rows in events)
-            raise DataError(
-                f"{store.source} gave no example ({causes or 'it has no rows'}). Check the data.", "no_example"
-            )
+            events = store.row_events()
+            causes = ", ".join(f"{len(rows)} {event.status}: {event.cause}" for event, rows in events.items())
+            code = TOO_LONG if any(event.code == TOO_LONG for event in events) else "no_example"
+            raise DataError(f"{store.source} gave no example ({causes or 'it has no rows'}). Check the data.", code)
         selected = np.zeros(store.row_count, bool)
         if subset is None:
             selected[store.rows] = True

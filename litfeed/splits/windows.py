@@ -5,7 +5,7 @@ import numpy as np
 from litfeed.columns import Column
 from litfeed.examples import CONTINUES, TRAINED, Examples
 from litfeed.kinds import IGNORE
-from litfeed.ragged import Array, Ragged, offsets_of
+from litfeed.ragged import Array, Location, Ragged, offsets_of
 from litfeed.splits.selection import Selection
 from litfeed.splits.view import View
 
@@ -53,16 +53,18 @@ class WindowView(View):
         self.documents = documents[bounds.searchsorted(self._starts, "right") - 1]
         self.rows = self.store.source_rows[self.documents]
         # A run is documents that lie side by side in one shard, so that most windows are a single slice.
-        breaks = (starts[1:] != stops[:-1]) | (np.diff(self.served.ids.shard_of(starts)) != 0)
-        runs = np.flatnonzero(np.append(True, breaks))
-        self._run_bounds = np.append(bounds[runs], bounds[-1])
-        self._run_shifts = starts[runs] - bounds[runs]
+        shards, shard_starts = self.served.ids.shard_of(starts)
+        runs = np.flatnonzero(np.append(True, (starts[1:] != stops[:-1]) | (shards[1:] != shards[:-1])))
+        self._run_ends = np.append(bounds[runs[1:]], bounds[-1])
+        shifts = starts[runs] - shard_starts[runs] - bounds[runs]
+        self._runs = np.stack([shards[runs], shifts, self._run_ends], axis=1)
+        """For each run: its shard, what to add to a position to get that in the shard, and where the run ends."""
         self._along_tokens = self.served.per_token()
         self.targets = self._count_targets()
 
     def take(self, indices: Array) -> Examples:
         lengths, served = self._sizes[indices], self.served
-        location, offsets = served.ids.locate(*self._stored_spans(self._starts[indices], lengths)), offsets_of(lengths)
+        location, offsets = self._locate(self._starts[indices], lengths), offsets_of(lengths)
         columns: dict[str, Column] = {
             name: Ragged(served.ragged(name).gather(location), offsets) for name in self._along_tokens
         }
@@ -92,17 +94,24 @@ class WindowView(View):
             document_starts = document_starts[~stored.numbers(CONTINUES)[documents]]
         return np.append(document_starts, last).clip(first, last)
 
-    def _stored_spans(self, starts: Array, lengths: Array) -> tuple[Array, Array]:
-        """Return where these windows lie among the store's tokens: one span for each run that a window touches."""
-        stops = starts + lengths
-        if len(self._run_shifts) == 1:
-            return starts + self._run_shifts, stops + self._run_shifts
-        firsts = self._run_bounds.searchsorted(starts, "right") - 1
-        counts = self._run_bounds.searchsorted(stops) - firsts
-        runs = np.arange(counts.sum()) + (firsts - offsets_of(counts)[:-1]).repeat(counts)
-        starts = np.maximum(starts.repeat(counts), self._run_bounds[runs])
-        stops = np.minimum(stops.repeat(counts), self._run_bounds[runs + 1])
-        return starts + self._run_shifts[runs], stops + self._run_shifts[runs]
+    def _locate(self, starts: Array, lengths: Array) -> Location:
+        """Return where these windows lie in the shards: one stretch for each run that a window touches."""
+        location: Location = [], [], []
+        shards, own_starts, own_stops = location
+        first_runs = self._run_ends.searchsorted(starts, "right")
+        windows = zip(starts.tolist(), lengths.tolist(), first_runs.tolist(), strict=True)
+        for (start, length, run), (shard, shift, run_end) in zip(windows, self._runs[first_runs].tolist(), strict=True):
+            stop = start + length
+            while stop > run_end:
+                shards.append(shard)
+                own_starts.append(start + shift)
+                own_stops.append(run_end + shift)
+                start, run = run_end, run + 1
+                shard, shift, run_end = self._runs[run].tolist()
+            shards.append(shard)
+            own_starts.append(start + shift)
+            own_stops.append(stop + shift)
+        return location
 
     def _count_targets(self) -> Array:
         if not len(self) or self.served.columns.keys().isdisjoint(("labels", TRAINED)):
