@@ -1,4 +1,4 @@
-"""`litfeed inspect`"""
+"""The `litfeed inspect` command: its arguments and its output."""
 
 import argparse
 import io
@@ -14,6 +14,19 @@ if TYPE_CHECKING:
 
 
 def run(arguments: list[str]) -> None:
+    options, settings = _parse(arguments)
+    from litfeed.cli.audit import audit  # it imports torch, which --help and a usage error should not wait for
+
+    report = audit(options, settings)
+    _show(report, options)
+    if options.html:
+        _write_page(report, options.html)
+    if options.strict and not report.ok:
+        sys.exit(1)
+
+
+def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Return the command's own options, and the settings that change the config."""
     parser = Parser("inspect", "Audit all the data of a config, or of a file. No model is loaded.", takes_settings=True)
     parser.usage = "litfeed inspect --config FILE [options]\n       litfeed inspect SOURCE --tokenizer NAME [options]"
     parser.add_argument("source", nargs="?", metavar="SOURCE", help="a file, folder, glob, URL or Hub id")
@@ -36,14 +49,7 @@ def run(arguments: list[str]) -> None:
         parser.error(f"--html needs a file in a folder that exists, which {options.html} is not.")
     if options.html and options.html.exists() and options.html.suffix.lower() not in (".html", ".htm"):
         parser.error(f"--html would overwrite {options.html}. Give it a name such as report.html.")
-    from litfeed.cli.audit import audit
-
-    report = audit(options, settings)
-    _show(report, options)
-    if options.html:
-        _write_page(report, options.html)
-    if options.strict and not report.ok:
-        sys.exit(1)
+    return options, settings
 
 
 def _show(report: "Report", options: argparse.Namespace) -> None:

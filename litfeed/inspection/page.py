@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup
 
-from litfeed.inspection.tables import tables
-from litfeed.inspection.wording import caption, listed, visible
+from litfeed.inspection.formatting import caption, list_places, sections, visible
 
 if TYPE_CHECKING:
     from litfeed.inspection.report import Report
@@ -17,8 +16,9 @@ _STYLE = """
   --trained: #c9f0d3; --control: #8a3fb5; --error: #c0281c; --warning: #946200; --note: #2c6cb0; --good: #1c7a3c;
   font: 15px/1.5 system-ui, sans-serif; color: var(--ink); background: var(--paper); max-width: 70em; margin: auto;
   padding: 1.5em; overflow-wrap: anywhere; }
-@media (prefers-color-scheme: dark) { body.whole { background: #14181f; }
-  .whole .litfeed { --ink: #e3e8ef; --soft: #98a3b3; --line: #2e3642; --paper: #14181f; --wash: #1c222b; --bar: #5a9be0;
+@media (prefers-color-scheme: dark) { body.standalone { background: #14181f; }
+  .standalone .litfeed {
+    --ink: #e3e8ef; --soft: #98a3b3; --line: #2e3642; --paper: #14181f; --wash: #1c222b; --bar: #5a9be0;
     --trained: #1c4a2b; --control: #d7a1f5; --error: #ff8a80; --warning: #f0c050; --note: #80b8f5; --good: #70d890; } }
 .litfeed h1 { font-size: 1.35em; margin: 0; }
 .litfeed h2 { font-size: 1.15em; margin: 1.8em 0 .4em; }
@@ -33,7 +33,7 @@ _STYLE = """
 .litfeed table tr, .litfeed table tbody tr:nth-child(n) { background: none; }
 .litfeed th, .litfeed td { padding: .3em .5em; text-align: right; white-space: nowrap; vertical-align: top;
   border-bottom: 1px solid var(--line); }
-.litfeed .word { text-align: left; white-space: pre-line; min-width: 6.5em; }
+.litfeed .text { text-align: left; white-space: pre-line; min-width: 6.5em; }
 .litfeed .current td { font-weight: 600; background: var(--wash); }
 .litfeed td.bar { width: 30%; vertical-align: middle; }
 .litfeed .bar div { height: .7em; background: var(--bar); border-radius: 2px; }
@@ -53,14 +53,14 @@ _STYLE = """
 """
 
 _TEMPLATE = """
-{% if whole %}
+{% if standalone %}
 <!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>litfeed inspect: {{ report.inputs | map(attribute="name") | join(", ") }}</title>
-<body class="whole">
+<body class="standalone">
 {% endif %}
 <style>{{ style }}</style>
 <div class="litfeed tex2jax_ignore mathjax_ignore">
@@ -70,43 +70,47 @@ _TEMPLATE = """
 {% if report.ok %}<p style="color: var(--good)">No fault was found.</p>{% endif %}
 {% for finding in report.findings %}
 <div class="finding" style="--level: var(--{{ finding.level }})"><b>{{ finding.level }}</b><div>{{ finding.message }}
-{%- if finding.places %}<div class="soft">{{ listed(finding.places) }}</div>{% endif %}</div></div>
+{%- if finding.places %}<div class="soft">{{ list_places(finding.places) }}</div>{% endif %}</div></div>
 {% endfor %}
 {% if report.examples %}
 <h2>Examples</h2>
 <p><span class="trained">Trained tokens</span> are shaded, and <span class="control">control tokens</span> bold.</p>
 {% endif %}
-{% for sample in report.examples %}
-<figure><figcaption>{{ caption(sample) }}</figcaption><dl>
-{% for note in sample.notes %}<dd style="color: var(--warning)">{{ note }}</dd>{% endfor %}
-{% for name, spans in sample.columns.items() %}
-{% if sample.columns | length > 1 %}<dt>{{ name }}</dt>{% endif %}
-<dd>{% for span in spans %}<span class="{{ 'trained' * span.trained }}{{ ' control' * span.control }}">
-{{- span.text | replace("\\n", "↵\\n") }}</span>{% if span.tag %}<sub>{{ span.tag }}</sub>{% endif %}{% endfor %}</dd>
+{% for example in report.examples %}
+<figure><figcaption>{{ caption(example) }}</figcaption><dl>
+{% for note in example.notes %}<dd style="color: var(--warning)">{{ note }}</dd>{% endfor %}
+{% for name, pieces in example.columns.items() %}
+{% if example.columns | length > 1 %}<dt>{{ name }}</dt>{% endif %}
+<dd>{% for piece in pieces %}<span class="{{ 'trained' if piece.trained }}{{ ' control' if piece.control }}">
+{{- piece.text | replace("\\n", "↵\\n") }}</span>
+{%- if piece.tag %}<sub>{{ piece.tag }}</sub>{% endif %}{% endfor %}</dd>
 {% endfor %}
 </dl></figure>
 {% endfor %}
-{% for table in tables %}
-<h2>{{ table.title }}</h2>
-{% if table.summary %}<p>{{ table.summary }}</p>{% endif %}
+{% for section in sections %}
+<h2>{{ section.title }}</h2>
+{% if section.summary %}<p>{{ section.summary }}</p>{% endif %}
 <div class="scroll">
-{% if table.is_histogram %}
+{% if section.is_histogram %}
 <div class="plot">
-{% for name, count in table.rows %}
-<div><div class="column">{{ count }}<div style="height: {{ table.bars[loop.index0] * 11 }}em"></div></div>
+{% for name, count in section.rows %}
+<div><div class="column">{{ count }}<div style="height: {{ section.bars[loop.index0] * 11 }}em"></div></div>
 <span class="soft">{{ name }}</span></div>
 {% endfor %}
 </div>
 {% else %}
 <table>
-<tr>{% for name in table.header %}<th class="{{ 'word' * (loop.index <= table.words) }}">{{ name }}</th>{% endfor %}
-{% if table.bars %}<th></th><th></th>{% endif %}</tr>
-{% for row in table.rows %}
-{% set is_current = loop.index0 == table.current %}
-<tr class="{{ 'current' * is_current }}">
-{% for cell in row %}<td class="{{ 'word' * (loop.index <= table.words) }}">{{ cell }}</td>{% endfor %}
-{% if table.bars %}
-<td class="bar"><div style="width: {{ table.bars[loop.index0] * 100 }}%"></div></td><td>{{ "in use" * is_current }}</td>
+<tr>
+{% for name in section.header %}<th class="{{ 'text' if loop.index <= section.text_columns }}">{{ name }}</th>
+{% endfor %}
+{% if section.bars %}<th></th><th></th>{% endif %}</tr>
+{% for row in section.rows %}
+{% set is_current = loop.index0 == section.row_in_use %}
+<tr class="{{ 'current' if is_current }}">
+{% for cell in row %}<td class="{{ 'text' if loop.index <= section.text_columns }}">{{ cell }}</td>{% endfor %}
+{% if section.bars %}
+<td class="bar"><div style="width: {{ section.bars[loop.index0] * 100 }}%"></div></td>
+<td>{{ "in use" if is_current }}</td>
 {% endif %}
 </tr>
 {% endfor %}
@@ -118,14 +122,16 @@ _TEMPLATE = """
 """
 
 
-def render(report: "Report", *, whole: bool) -> str:
-    return _template().render(report=report, tables=tables(report), whole=whole)
+def render(report: "Report", *, standalone: bool) -> str:
+    """Return a whole page if `standalone`, and otherwise an element for a notebook."""
+    return _template().render(report=report, sections=sections(report), standalone=standalone)
 
 
 @functools.cache
 def _template() -> jinja2.Template:
-    def finalize(value: Any) -> Any:
-        return visible(value) if type(value) is str else value
+    def make_visible(value: Any) -> Any:
+        return visible(value) if type(value) is str else value  # `Markup`, a subclass, is our own
 
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, finalize=finalize)
-    return environment.from_string(_TEMPLATE.lstrip(), {"style": Markup(_STYLE), "caption": caption, "listed": listed})
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, finalize=make_visible)
+    names = {"style": Markup(_STYLE), "caption": caption, "list_places": list_places}
+    return environment.from_string(_TEMPLATE.lstrip(), names)

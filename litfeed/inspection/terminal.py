@@ -1,5 +1,7 @@
 """The report in a terminal. Every string is drawn as `Text`, so nothing in the data is read as markup."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,15 +10,13 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table as Grid
+from rich.table import Table
 from rich.text import Text
 
-from litfeed.inspection.facts import Sample, Span
-from litfeed.inspection.tables import Table, tables
-from litfeed.inspection.wording import caption, listed, visible
+from litfeed.inspection.formatting import Section, caption, list_places, sections, visible
 
 if TYPE_CHECKING:
-    from litfeed.inspection.report import Report
+    from litfeed.inspection.report import Report, ShownExample, TextPiece
 
 _COLOURS = {"error": "bold red", "warning": "yellow", "note": "blue"}
 _BAR_WIDTH = 20
@@ -25,15 +25,24 @@ _IN_USE = " in use"
 _PIPED_WIDTH = 120
 
 
-def render(report: "Report") -> Group:
-    title = Text.assemble((report.task, "bold"), (visible(f" · {report.tokenizer}"), "dim"))
-    figures = [part for table in tables(report) for part in (_heading(table.title, table.summary), _Figures(table))]
+def render(report: Report) -> Group:
+    parts: list[RenderableType] = [
+        Text.assemble((report.task, "bold"), (visible(f" · {report.tokenizer}"), "dim")),
+        render_examples(report.examples),
+    ]
+    for section in sections(report):
+        parts.append(_heading(section.title))
+        if section.summary:
+            parts.append(_indented(_text(section.summary)))
+        parts.append(_FittedTable(section))
     # The findings come last, since that is what a terminal leaves in view.
-    return Group(title, render_examples(report.examples), *figures, _heading("Findings"), _findings(report))
+    return Group(*parts, _heading("Findings"), _findings(report))
 
 
 def show(renderable: RenderableType) -> None:
-    if (console := Console()).is_terminal:
+    """Print in colour to a terminal, and as plain text to a pipe or a file."""
+    console = Console()
+    if console.is_terminal:
         console.print(renderable)
     else:
         print(as_text(renderable))
@@ -46,87 +55,123 @@ def as_text(renderable: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in captured.get().splitlines()).lstrip("\n")
 
 
-def render_examples(samples: Sequence[Sample]) -> Group:
-    parts: list[RenderableType] = []
-    for sample in samples:
-        parts.append(_indented(_text("\n" * bool(parts) + caption(sample), "dim")))
-        parts += [_indented(_text(note, "yellow")) for note in sample.notes]
-        grid = Grid.grid(padding=(0, 2))
-        if is_named := len(sample.columns) > 1:
-            grid.add_column(style="dim", no_wrap=True)
-        grid.add_column(overflow="fold")
-        for name, spans in sample.columns.items():
-            grid.add_row(*[_text(name)] * is_named, Text().join(_marked(spans)))
-        parts.append(_indented(grid))
-    heading = Text.assemble(("\nExamples", "bold"), ("  trained tokens stand between ⟦ and ⟧", "dim"))
-    return Group(heading, *parts) if parts else Group()
+def render_examples(examples: Sequence[ShownExample]) -> Group:
+    if not examples:
+        return Group()
+    parts: list[RenderableType] = [_heading("Examples") + _text("  trained tokens stand between ⟦ and ⟧", "dim")]
+    for number, example in enumerate(examples):
+        if number:
+            parts.append(Text())
+        parts.append(_indented(_text(caption(example), "dim")))
+        parts += [_indented(_text(note, "yellow")) for note in example.notes]
+        parts.append(_indented(_columns(example)))
+    return Group(*parts)
 
 
-def _marked(spans: Sequence[Span]) -> Iterator[Text]:
-    for index, span in enumerate(spans):
-        before, after = (0 <= n < len(spans) and spans[n].trained and not span.tag for n in (index - 1, index + 1))
-        text = visible(span.text).replace("\n", "↵\n")
-        if span.tag and text.startswith(" "):
+def _columns(example: ShownExample) -> Table:
+    shows_names = len(example.columns) > 1
+    grid = Table.grid(padding=(0, 2))
+    if shows_names:
+        grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, pieces in example.columns.items():
+        text = Text().join(_marked(pieces))
+        if shows_names:
+            grid.add_row(_text(name), text)
+        else:
+            grid.add_row(text)
+    return grid
+
+
+def _marked(pieces: Sequence[TextPiece]) -> Iterator[Text]:
+    """Yield the pieces in colour. Trained neighbours share one pair of brackets, and each tagged piece has its own."""
+
+    def shares_brackets(index: int) -> bool:
+        return 0 <= index < len(pieces) and pieces[index].trained and not pieces[index].tag
+
+    for index, piece in enumerate(pieces):
+        text = visible(piece.text).replace("\n", "↵\n")
+        if piece.tag and text.startswith(" "):
             yield Text(" ")
             text = text[1:]
-        if span.trained and not before:
+        if piece.trained and not (shares_brackets(index) and shares_brackets(index - 1)):
             yield Text("⟦", "green")
-        colour = "green" if span.trained else "magenta" if span.control else ""
-        yield Text(text, f"bold {colour}" if span.control else colour)
-        if span.tag:
-            yield _text(f"/{span.tag}", "cyan")
-        if span.trained and not after:
+        yield Text(text, _style_of(piece))
+        if piece.tag:
+            yield _text(f"/{piece.tag}", "cyan")
+        if piece.trained and not (shares_brackets(index) and shares_brackets(index + 1)):
             yield Text("⟧", "green")
 
 
+def _style_of(piece: TextPiece) -> str:
+    if piece.control:
+        return "bold green" if piece.trained else "bold magenta"
+    return "green" if piece.trained else ""
+
+
 @dataclass
-class _Figures:
+class _FittedTable:
     """A table that crops no number: columns that do not fit go on in a second table, and bars take the room left."""
 
-    table: Table
+    section: Section
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
-        table, width = self.table, options.max_width - _GAP
-        needs = [max(map(cell_len, column)) + _GAP for column in zip(table.header, *table.rows, strict=True)]
-        words = list(range(table.words))
-        room = left = width - min(sum(needs[: table.words]), width // 2)
-        numbers: list[int] = []
-        for index in range(table.words, len(needs)):
-            if numbers and needs[index] > left:
-                yield from (self._grid(words + numbers, 0), Text())
-                numbers, left = [], room
-            numbers.append(index)
-            left -= needs[index]
-        yield self._grid(words + numbers, min(left - len(_IN_USE), _BAR_WIDTH) if table.bars else 0)
+        section, width = self.section, options.max_width - _GAP
+        widths = [max(map(cell_len, column)) + _GAP for column in zip(section.header, *section.rows, strict=True)]
+        text_columns = list(range(section.text_columns))
+        room_for_numbers = width - min(sum(widths[: section.text_columns]), width // 2)
+        number_columns: list[int] = []
+        room_left = room_for_numbers
+        for index in range(section.text_columns, len(widths)):
+            if number_columns and widths[index] > room_left:
+                yield self._table(text_columns + number_columns, bar_width=0)
+                yield Text()
+                number_columns = []
+                room_left = room_for_numbers
+            number_columns.append(index)
+            room_left -= widths[index]
+        bar_width = min(room_left - len(_IN_USE), _BAR_WIDTH) if section.bars else 0
+        yield self._table(text_columns + number_columns, bar_width)
 
-    def _grid(self, columns: list[int], bar_width: int) -> RenderableType:
-        table, grid = self.table, Grid(box=None, header_style="dim", pad_edge=False, padding=(0, 1))
+    def _table(self, columns: list[int], bar_width: int) -> RenderableType:
+        section = self.section
+        table = Table(box=None, header_style="dim", pad_edge=False, padding=(0, 1))
         for index in columns:
-            is_word, name = index < table.words, _text(table.header[index])
-            grid.add_column(name, justify="left" if is_word else "right", no_wrap=not is_word, overflow="fold")
+            is_text = index < section.text_columns
+            name = _text(section.header[index])
+            table.add_column(name, justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold")
         if bar_width > 0:
-            grid.add_column(no_wrap=True)
-        for number, row in enumerate(table.rows):
-            cells, is_current = [_text(row[index]) for index in columns], number == table.current
+            table.add_column(no_wrap=True)
+        for number, row in enumerate(section.rows):
+            is_in_use = number == section.row_in_use
+            cells = [_text(row[index]) for index in columns]
             if bar_width > 0:
-                halves = max(round(table.bars[number] * bar_width * 2), table.bars[number] > 0)
-                cells.append(Text.assemble(("━" * (halves // 2) + "╸" * (halves % 2), "cyan"), _IN_USE * is_current))
-            grid.add_row(*cells, style="bold" if is_current else None)
-        return _indented(grid)
+                bar = _bar(section.bars[number], bar_width)
+                cells.append(Text.assemble((bar, "cyan"), _IN_USE if is_in_use else ""))
+            table.add_row(*cells, style="bold" if is_in_use else None)
+        return _indented(table)
 
 
-def _findings(report: "Report") -> RenderableType:
-    grid = Grid.grid(padding=(0, 2))
+def _bar(share: float, width: int) -> str:
+    """Return a bar in steps of half a character. Only a share of zero has none."""
+    halves = max(round(share * width * 2), 1) if share > 0 else 0
+    return "━" * (halves // 2) + "╸" * (halves % 2)
+
+
+def _findings(report: Report) -> RenderableType:
+    grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
     for finding in report.findings:
-        where = _text(f"\n{listed(finding.places)}" if finding.places else "", "dim")
-        grid.add_row(Text(finding.level, _COLOURS[finding.level]), _text(finding.message) + where)
-    return _indented(Group(*[Text("No fault was found.", "green")] * report.ok, grid))
+        message = _text(finding.message)
+        if finding.places:
+            message += _text(f"\n{list_places(finding.places)}", "dim")
+        grid.add_row(Text(finding.level, _COLOURS[finding.level]), message)
+    return _indented(Group(Text("No fault was found.", "green"), grid) if report.ok else grid)
 
 
-def _heading(title: str, summary: str = "") -> RenderableType:
-    return Group(Text(f"\n{title}", "bold"), *[_indented(_text(summary))] * bool(summary))
+def _heading(title: str) -> Text:
+    return _text(f"\n{title}", "bold")
 
 
 def _text(text: str, style: str = "") -> Text:

@@ -1,4 +1,4 @@
-"""The steps that training would take, and what other samplers would make of the same data."""
+"""The steps that training would take, and how other samplers would batch the same data."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from litfeed.collators import Collator, PaddingCollator, PipelineCollator
+from litfeed.collators import PaddingCollator, PipelineCollator
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError, check_count, excerpt
-from litfeed.inspection.facts import Batching, Training
-from litfeed.inspection.opening import reviewed
-from litfeed.loading import BatchMaker, Schedule
+from litfeed.inspection.lenient_setup import copy_with_same_rows
+from litfeed.inspection.report import SamplerStats, TrainingPlan
 from litfeed.loading.batch_maker import BatchRequest
-from litfeed.ragged import Array
+from litfeed.ragged import Array, Ragged
 from litfeed.samplers import BucketSampler, PackingSampler, RandomSampler, Sampler, TokenBudgetSampler
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainerSettings:
     """The settings of a Trainer that decide its steps."""
 
     devices: int
@@ -36,103 +35,124 @@ class Run:
         if not isinstance(self.limit_train_batches, int | float | None):
             raise DataError(f"limit_train_batches is {excerpt(self.limit_train_batches)}; expected a number.")
 
-    def batches(self, available: int) -> int:
-        limit = 1.0 if self.limit_train_batches is None else self.limit_train_batches
-        return min(available, int(available * limit if isinstance(limit, float) and limit <= 1 else limit))
+    def batches_per_epoch(self, available: int) -> int:
+        limit = self.limit_train_batches
+        if limit is None:
+            return available
+        is_fraction = isinstance(limit, float) and limit <= 1
+        return min(available, int(available * limit if is_fraction else limit))
 
-    def total(self, steps: int) -> int | None:
-        bounds = ((self.max_epochs, steps), (self.max_steps, 1))
-        return min((count * each for count, each in bounds if count is not None and count >= 0), default=None)
+    def total_steps(self, steps_per_epoch: int) -> int | None:
+        """Return the step at which training ends. Lightning takes -1 for no limit."""
+        ends = []
+        if self.max_epochs is not None and self.max_epochs >= 0:
+            ends.append(self.max_epochs * steps_per_epoch)
+        if self.max_steps is not None and self.max_steps >= 0:
+            ends.append(self.max_steps)
+        return min(ends, default=None)
 
 
-def plan(data: DataModule, run: Run, widths: Array) -> Training:
-    """`widths` holds the real lengths of the training examples, as [column, example]."""
-    schedule, maker = _schedule(data, run)
-    slots, tokens, epoch = _slots(schedule, maker.collator, widths), widths.sum(axis=0), schedule.epoch(0)
-    batch = maker[
-        BatchRequest(epoch.batch(*divmod(_largest(schedule, slots), schedule.world_size)), (0, 0), False, None)
-    ]
-    samplers = [_batching(schedule, slots, run, tokens)]
-    unset = {"max_tokens": None, "batch_size": None} | ({"collator": None} if maker.collator.packs else {})
-    for sampler in _others(schedule, len(epoch.members) / slots.size):
+def plan_training(data: DataModule, settings: TrainerSettings, stream_lengths: Array) -> TrainingPlan:
+    """Return the steps of training. `stream_lengths` holds the training examples' lengths, `[stream, example]`."""
+    epoch = _FirstEpoch(data, settings, stream_lengths)
+    largest_batch = epoch.make_largest_batch()
+    samplers = [epoch.stats()]
+    unset: dict[str, None] = {"max_tokens": None, "batch_size": None}
+    if epoch.collator.packs:
+        unset["collator"] = None
+    for sampler in epoch.comparable_samplers():
         with contextlib.suppress(DataError):  # it does not suit this task or collator
-            other, its_maker = _schedule(reviewed(data, schedule.split, sampler=sampler, **unset), run)
-            samplers.append(_batching(other, _slots(other, its_maker.collator, widths), run, tokens))
-    steps, served = samplers[0].steps, _served(schedule, slots, tokens)
-    return Training(
-        devices=run.devices,
-        accumulate=run.accumulate,
-        steps_per_epoch=steps,
-        total_steps=run.total(steps),
-        tokens_per_step=round(served / schedule.steps * min(run.accumulate, schedule.steps)),
-        tokens_cut=int(tokens[epoch.examples].sum()) - served if maker.collator.cuts else 0,
-        largest_batch=dict(_shapes(batch)),
+            other = copy_with_same_rows(data, epoch.schedule.split, sampler=sampler, **unset)
+            samplers.append(_FirstEpoch(other, settings, stream_lengths).stats())
+    batches = epoch.schedule.steps
+    return TrainingPlan(
+        devices=settings.devices,
+        accumulate=settings.accumulate,
+        steps_per_epoch=samplers[0].steps,
+        total_steps=settings.total_steps(samplers[0].steps),
+        tokens_per_step=round(epoch.tokens_served / batches * min(settings.accumulate, batches)),
+        tokens_cut=int(epoch.tokens.sum()) - epoch.tokens_served if epoch.collator.cuts else 0,
+        largest_batch=dict(_tensor_shapes(largest_batch)),
         samplers=samplers,
     )
 
 
-def _schedule(data: DataModule, run: Run) -> tuple[Schedule, BatchMaker]:
-    return data.schedule("train", 1 if data.prepares_on_each_rank else run.devices), data.loader("train").maker
+class _FirstEpoch:
+    """The sizes of the first epoch's batches, worked out from lengths alone.
+
+    Attributes:
+        tokens: The tokens of each batch's examples, in the order of step and then rank.
+        slots: The size of each batch with its padding.
+        tokens_served: The real tokens in all batches. They are fewer than `tokens` where the collator cuts.
+    """
+
+    def __init__(self, data: DataModule, settings: TrainerSettings, stream_lengths: Array) -> None:
+        self._settings = settings
+        self.schedule = data.schedule("train", 1 if data.prepares_on_each_rank else settings.devices)
+        self._maker = data.loader("train").maker
+        self.collator = self._maker.collator
+        self._epoch = self.schedule.epoch(0)
+        self._batch_sizes = self._epoch.plan.batches.lengths
+        self.tokens = self._by_batch(stream_lengths.sum(axis=0)).reduce(np.add)
+        self.slots = self._padded_sizes(stream_lengths)
+        self.tokens_served = int(np.minimum(self.tokens, self.slots).sum())
+        # Of batches of one size, the one with the fewest examples has the longest, and takes the most memory.
+        self._largest = int(np.lexsort((self._batch_sizes, -self.slots))[0])
+
+    def stats(self) -> SamplerStats:
+        sampler, world_size = self.schedule.sampler, self.schedule.world_size
+        size = getattr(sampler, "batch_size", None) or getattr(sampler, "max_tokens", None) or ""
+        batches = self._settings.batches_per_epoch(self.schedule.steps)
+        # Every device waits for the one with the largest batch of the step.
+        slots_waited_for = int(self.slots.reshape(-1, world_size).max(axis=1).sum()) * world_size
+        return SamplerStats(
+            sampler=f"{type(sampler).__name__}({size})",
+            batches=batches,
+            steps=-(-batches // self._settings.accumulate),
+            largest_examples=int(self._batch_sizes[self._largest]),
+            largest_slots=int(self.slots[self._largest]),
+            efficiency=self.tokens_served / max(slots_waited_for, 1),
+        )
+
+    def make_largest_batch(self) -> Any:
+        step, rank = divmod(self._largest, self.schedule.world_size)
+        indices = self._epoch.batch(step, rank)
+        return self._maker[BatchRequest(indices, seed=(0, 0), row_ids=False, num_items_in_batch=None)]
+
+    def comparable_samplers(self) -> list[Sampler]:
+        """Return the other samplers, set to the same memory or the same examples a batch as the one in use."""
+        in_use = self.schedule.sampler
+        if size := getattr(in_use, "batch_size", None):
+            budget = size * int(self.schedule.split.lengths.max())
+        else:
+            budget = getattr(in_use, "max_tokens", None)
+            size = max(round(len(self._epoch.members) / len(self.slots)), 1)
+        samplers = [TokenBudgetSampler(budget), PackingSampler(budget), BucketSampler(size), RandomSampler(size)]
+        return [sampler for sampler in samplers if type(sampler) is not type(in_use)]
+
+    def _by_batch(self, per_example: Array) -> Ragged:
+        return self._epoch.plan.batches.with_values(per_example[self._epoch.examples])
+
+    def _padded_sizes(self, stream_lengths: Array) -> Array:
+        sampler, collator, sizes = self.schedule.sampler, self.collator, self._batch_sizes
+        if row_length := getattr(sampler, "row_length", None):
+            return np.full(len(sizes), row_length * getattr(sampler, "rows", 1))
+        if collator.packs:
+            return self.tokens
+        if isinstance(collator, PipelineCollator):
+            return np.full(len(sizes), (collator.height or 1) * ((collator.max_length or 1) - 1))
+        if isinstance(collator, PaddingCollator):
+            return sizes * sum(collator.widths(self._by_batch(lengths)) for lengths in stream_lengths)
+        # Of any other collator, all that is known is what the sampler budgets for.
+        return sizes * self._by_batch(self.schedule.split.lengths).reduce(np.maximum)
 
 
-def _others(schedule: Schedule, mean_size: float) -> list[Sampler]:
-    """With the same memory, or the same examples a batch, as the sampler in use."""
-    own = schedule.sampler
-    size = getattr(own, "batch_size", None)
-    budget = size * int(schedule.split.lengths.max()) if size else getattr(own, "max_tokens", None)
-    size = size or max(round(mean_size), 1)
-    samplers = [TokenBudgetSampler(budget), PackingSampler(budget), BucketSampler(size), RandomSampler(size)]
-    return [sampler for sampler in samplers if type(sampler) is not type(own)]
-
-
-def _slots(schedule: Schedule, collator: Collator, widths: Array) -> Array:
-    """The padded size of each batch, as [step, rank]."""
-    epoch, sampler = schedule.epoch(0), schedule.sampler
-    batches, examples = epoch.plan.batches, epoch.examples
-    if row_length := getattr(sampler, "row_length", None):
-        slots = np.full(len(batches), row_length * getattr(sampler, "rows", 1))
-    elif collator.packs:
-        slots = batches.with_values(widths.sum(axis=0)[examples]).reduce(np.add)
-    elif isinstance(collator, PipelineCollator):
-        slots = np.full(len(batches), (collator.height or 1) * ((collator.max_length or 1) - 1))
-    elif isinstance(collator, PaddingCollator):
-        slots = batches.lengths * sum(collator.widths(batches.with_values(lengths[examples])) for lengths in widths)
-    else:  # all that is known is what the sampler budgets for
-        slots = batches.lengths * batches.with_values(schedule.split.lengths[examples]).reduce(np.maximum)
-    return slots.reshape(-1, schedule.world_size)
-
-
-def _largest(schedule: Schedule, slots: Array) -> int:
-    """Of batches of one size, that with the fewest examples takes the most memory."""
-    return int(np.lexsort((schedule.epoch(0).plan.batches.lengths, -slots.ravel()))[0])
-
-
-def _served(schedule: Schedule, slots: Array, tokens: Array) -> int:
-    """An epoch's real tokens. They are fewer than its examples hold where the collator cuts."""
-    epoch = schedule.epoch(0)
-    return int(np.minimum(epoch.plan.batches.with_values(tokens[epoch.examples]).reduce(np.add), slots.ravel()).sum())
-
-
-def _batching(schedule: Schedule, slots: Array, run: Run, tokens: Array) -> Batching:
-    sampler, epoch = schedule.sampler, schedule.epoch(0)
-    size = getattr(sampler, "batch_size", None) or getattr(sampler, "max_tokens", None) or ""
-    batches = run.batches(schedule.steps)
-    return Batching(
-        sampler=f"{type(sampler).__name__}({size})",
-        batches=batches,
-        steps=-(-batches // run.accumulate),
-        largest_examples=int(epoch.plan.batches.lengths[_largest(schedule, slots)]),
-        largest_slots=int(slots.max()),
-        efficiency=_served(schedule, slots, tokens) / max(int(slots.max(axis=1).sum()) * schedule.world_size, 1),
-    )
-
-
-def _shapes(batch: Any, name: str = "") -> Iterator[tuple[str, list[int]]]:
+def _tensor_shapes(batch: Any, name: str = "") -> Iterator[tuple[str, list[int]]]:
     if hasattr(batch, "shape"):
         yield name or "batch", list(batch.shape)
     elif isinstance(batch, Mapping):
         for key, value in batch.items():
-            yield from _shapes(value, str(key))
+            yield from _tensor_shapes(value, str(key))
     elif isinstance(batch, tuple):
         for index, value in enumerate(batch):
-            yield from _shapes(value, f"{name or 'batch'}[{index}]")
+            yield from _tensor_shapes(value, f"{name or 'batch'}[{index}]")

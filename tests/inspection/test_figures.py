@@ -109,3 +109,6 @@ def test_a_calibration_draw_keeps_the_sources_row_numbers():
     (sample,) = inspect(data, rows=[row := int(batches[0]["row_id"][0])]).examples
     assert sample.place.where == f"rows.jsonl, line {row + 1}"
     assert sample.columns["input_ids"][0].text == rows[row]["text"]
+    not_drawn = min(set(range(100)) - {int(row) for batch in batches for row in batch["row_id"]})
+    with pytest.raises(DataError, match=f"Row {not_drawn} is not among the rows that were drawn"):
+        inspect(data, rows=[not_drawn])

@@ -6,6 +6,7 @@ import pytest
 
 import litfeed
 from litfeed import ChatDataModule, DataError, InstructionDataModule, Source, TextDataModule
+from litfeed.events import Drop
 from litfeed.inspection import inspect
 from litfeed.samplers import RandomSampler
 from tests import helpers
@@ -149,6 +150,35 @@ def test_what_would_stop_training_is_reported(options, words):
     assert report.findings[0].level == "error"
     assert words in report.findings[0].message
     assert report.inputs[0].read == 4
+
+
+def test_each_cause_has_a_code_and_its_wording_decides_nothing():
+    def transform(row):
+        if row["prompt"] == "sand":
+            raise Drop("left out by the transform", "too_sandy")
+        return None if row["prompt"] == "rocks" else row
+
+    rows = [{"prompt": prompt, "completion": " day"} for prompt in ("wave", "sand", "rocks", LONG)]
+    report = inspect(instructions(rows, transform=transform, max_length=40))
+    causes = json.loads(report.to_json())["inputs"][0]["causes"]
+    assert {cause["code"]: cause["places"][0]["row"] for cause in causes} == {
+        "too_sandy": 1,
+        "transform": 2,
+        "too_long": 3,
+    }
+    levels = {finding.places[0].row: finding.level for finding in report.findings if finding.kind == "dropped"}
+    assert levels == {1: "warning", 2: "note", 3: "warning"}
+
+
+def test_only_the_options_at_fault_are_relaxed():
+    rows = [*instruction_rows(9, most=3), {"prompt": "wave"}, {"prompt": "wave", "completion": LONG}]
+    validation = write_jsonl("val.jsonl", instruction_rows(2, most=3, seed=1))
+    report = inspect(instructions(rows, max_length=64, overflow="error", val_source=validation, test_size=0.0001))
+    bad, too_long, empty = [finding.message for finding in report.findings if finding.level == "error"]
+    assert "line 10" in bad
+    assert "line 11" in too_long
+    assert "test split is empty" in empty
+    assert [(each.split, each.rows) for each in report.splits] == [("train", 9), ("validation", 2)]
 
 
 def test_data_with_no_sound_row_is_an_error():

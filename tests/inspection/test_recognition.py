@@ -2,7 +2,7 @@ import pytest
 
 from litfeed import DataError
 from litfeed.datamodules import DataModule
-from litfeed.inspection.recognition import recognise
+from litfeed.inspection.recognition import recognise_task
 from tests.helpers import chat, tiny_tokenizer
 
 
@@ -28,14 +28,14 @@ from tests.helpers import chat, tiny_tokenizer
     ],
 )
 def test_the_columns_tell_the_task(row, task):
-    assert recognise(DataModule([row], tiny_tokenizer())).__name__ == f"{task}DataModule"
+    assert recognise_task(DataModule([row], tiny_tokenizer())).__name__ == f"{task}DataModule"
 
 
 def test_columns_and_a_transform_count():
     rows, tokenizer = [{"q": "a", "a": "b"}], tiny_tokenizer()
     with pytest.raises(DataError, match='The columns "q", "a" do not tell the task'):
-        recognise(DataModule(rows, tokenizer))
+        recognise_task(DataModule(rows, tokenizer))
     mapped = DataModule(rows, tokenizer, columns={"prompt": "q", "completion": "a"})
-    assert recognise(mapped).__name__ == "InstructionDataModule"
+    assert recognise_task(mapped).__name__ == "InstructionDataModule"
     transformed = DataModule(rows, tokenizer, transform=lambda row: {"messages": chat(*row.values())})
-    assert recognise(transformed).__name__ == "ChatDataModule"
+    assert recognise_task(transformed).__name__ == "ChatDataModule"
