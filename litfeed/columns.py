@@ -21,9 +21,14 @@ _EXPECTED = {
     Scalar: "a number",
     Text: "a string",
     Bytes: "bytes",
-    Object: "plain data: text, numbers, bytes, None, and lists and dicts of them",
+    Object: "plain data: text, numbers of up to 64 bits, bytes, None, and lists and dicts of them",
 }
-_UNFIT = (TypeError, ValueError, OverflowError, AttributeError, NotImplementedError)
+_UNFIT = (TypeError, ValueError, OverflowError, AttributeError, RuntimeError)
+_EXACT_IN_FLOAT32 = 2**24
+
+
+class _DoesNotFit(ValueError):
+    """The values have the right form, but their dtype cannot hold them."""
 
 
 def as_python(value: Any) -> Any:
@@ -45,8 +50,13 @@ def make_column(name: str, values: Sequence[Any], kind: Kind) -> Column:
     """Return one value an example as a column, or raise a `DataError` if they are not of this kind."""
     try:
         return _convert(values, kind)
+    except _DoesNotFit as error:
+        raise DataError(f'the column "{name}" is {excerpt(values[-1])}, which {error}.') from None
     except _UNFIT:
-        raise DataError(f'the column "{name}" is {excerpt(values[-1])}; expected {_EXPECTED[type(kind)]}.') from None
+        expected = _EXPECTED[type(kind)]
+        if len(values) > 1:
+            expected += f", like the earlier {excerpt(as_python(values[0]))}"
+        raise DataError(f'the column "{name}" is {excerpt(values[-1])}; expected {expected}.') from None
 
 
 def make_kept_column(name: str, values: Sequence[Any]) -> tuple[Column, Kind]:
@@ -54,10 +64,18 @@ def make_kept_column(name: str, values: Sequence[Any]) -> tuple[Column, Kind]:
     kind = kind_of_value(values[0])
     if isinstance(kind, Scalar | VariableArray):
         try:
-            return _convert(list(map(as_python, values)), kind), type(kind)(kept=True)
+            column = _convert(list(map(as_python, values)), kind)
         except _UNFIT:
             pass
+        else:
+            if flat_values(column).dtype.kind != "f" or fits_float32(flat_values(column)):
+                return column, type(kind)(kept=True)
     return make_column(name, values, Object()), Object(kept=True)
+
+
+def fits_float32(numbers: Array) -> bool:
+    """Whether a batch's float32 keeps the whole part of each number, which it would not of a timestamp or an id."""
+    return not (np.isfinite(numbers) & (np.abs(numbers) > _EXACT_IN_FLOAT32)).any()
 
 
 def column_values(column: Column, kind: Kind) -> list[Any]:
@@ -91,17 +109,31 @@ def _convert(values: Sequence[Any], kind: Kind) -> Column:
         raise TypeError
     if isinstance(kind, Scalar | Tokens) and numbers.ndim != 1:
         raise ValueError
+    if numbers.dtype == np.uint64:
+        numbers = _cast(numbers, "int64")  # as a batch holds it
     numbers = _cast(numbers, "int32" if isinstance(kind, Tokens) else kind.dtype)
+    pad = getattr(kind, "pad", None)
+    if pad and not can_hold(numbers.dtype, pad):
+        numbers = numbers.astype(np.int64 if float(pad).is_integer() else np.float64)
     return column.with_values(numbers) if isinstance(column, Ragged) else numbers
 
 
+def can_hold(dtype: np.dtype[Any], pad: float) -> bool:
+    """Whether a batch of a column of this dtype can be padded with this value."""
+    if dtype.kind == "b":
+        return pad in (0, 1)
+    return dtype.kind == "f" or float(pad).is_integer()
+
+
 def _cast(numbers: Array, dtype: str | None) -> Array:
-    """Return the numbers in `dtype`. Floats may be rounded, but no whole number may change."""
+    """Return the numbers in `dtype`. A float may round them, but none may overflow, or lose its fraction."""
     if dtype is None:
         return numbers
-    cast = numbers.astype(dtype, copy=False)
-    if cast.dtype.kind != "f" and not np.array_equal(cast, numbers):
-        raise ValueError
+    with np.errstate(over="ignore", invalid="ignore"):
+        cast = numbers.astype(dtype, copy=False)
+    changed = np.isinf(cast) & np.isfinite(numbers) if cast.dtype.kind == "f" else cast != numbers
+    if changed.any():
+        raise _DoesNotFit(f"holds {numbers[changed][0]}, and its dtype {dtype} cannot")
     return cast
 
 

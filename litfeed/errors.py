@@ -21,12 +21,12 @@ class DataError(ValueError):
 
 
 def printable(text: str) -> str:
-    """The text with its control characters, line feeds apart, written out as escapes."""
+    """Return the text with its control characters, line feeds apart, written out as escapes."""
     return _CONTROL_CHARACTERS.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
 
 
 def excerpt(value: object, width: int = 60) -> str:
-    """A value as an error message quotes it."""
+    """Return a value as an error message quotes it."""
     text = f'"{value}"' if isinstance(value, str) else repr(value)
     return text if len(text) <= width else text[: width - 1] + "…"
 
@@ -36,7 +36,9 @@ def check_choice(option: str, value: object, *choices: object) -> None:
         raise DataError(f"{option} is {excerpt(value)}; expected one of {', '.join(map(excerpt, choices))}.")
 
 
-def check_count(option: str, value: object, least: int = 1) -> None:
-    """Refuse anything but None or a whole number from `least` up."""
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least):
+def check_count(option: str, value: object, least: int = 1, *, required: bool = False) -> None:
+    """Refuse anything but a whole number from `least` up, or None if the option is not `required`."""
+    if value is None and not required:
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise DataError(f"{option} is {excerpt(value)}; expected a whole number of at least {least}.")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from litfeed.columns import Column, as_python, column_values, flat_values, kind_of_value, make_column
+from litfeed.columns import Column, as_python, column_values, fits_float32, flat_values, kind_of_value, make_column
 from litfeed.errors import DataError
 from litfeed.kinds import IGNORE, LABELS, FixedArray, Kind, Object, PerToken, Scalar, Tokens, VariableArray
 from litfeed.ragged import Array, Location, Ragged, offsets_of
@@ -16,7 +16,7 @@ Example = Mapping[str, Any]
 
 # Columns with a leading underscore are bookkeeping, and never reach a batch.
 ROW = "_row"
-"""The row that an example came from."""
+"""The row that an example came from. An Encoder gives its record's position, which then becomes the row's number."""
 SOURCE_ROW = "_source_row"
 """The row's number in its source, where only a sample of the source's rows was stored."""
 TRAINED = "_trained"
@@ -207,17 +207,20 @@ class Examples:
         This is the only place that goes by a name's ending or by lengths that agree. It serves rows that come
         tokenized and Encoders without `outputs`, and setup names what it decided.
         """
-        ids, inferred = self.columns.get("input_ids"), dict[str, Kind]()
-        for name, column in self.columns.items():
-            if name in self.kinds or name.startswith("_") or not isinstance(column, Ragged):
-                continue
+        undeclared = {
+            name: column
+            for name, column in self.columns.items()
+            if name not in self.kinds and not name.startswith("_") and isinstance(column, Ragged)
+        }
+        inferred: dict[str, Kind] = {name: Tokens() for name in undeclared if name.endswith("input_ids")}
+        for name in inferred:
+            if undeclared[name].values.ndim > 1:
+                raise DataError(f'the column "{name}" has several dimensions; expected a flat list of token ids.')
+        streams = [name for name in self.columns if isinstance(inferred.get(name) or self.kinds.get(name), Tokens)]
+        for name in undeclared.keys() - inferred.keys():
             pad = IGNORE if name == "labels" else 0
-            if name.endswith("input_ids"):
-                inferred[name] = Tokens()
-            elif isinstance(ids, Ragged) and np.array_equal(column.offsets, ids.offsets):
-                inferred[name] = PerToken(pad=pad)
-            else:
-                inferred[name] = VariableArray(pad=pad)
+            as_long = [each for each in streams if np.array_equal(undeclared[name].offsets, self.ragged(each).offsets)]
+            inferred[name] = PerToken(_likeliest_stream(name, as_long), pad) if as_long else VariableArray(pad)
         return self.with_columns({}, inferred)
 
     def check_lengths(self) -> None:
@@ -236,6 +239,12 @@ class Examples:
                 )
 
 
+def _likeliest_stream(column: str, streams: list[str]) -> str:
+    """Prefer the stream whose name the column's begins with, as `decoder_attention_mask` does, and then `input_ids`."""
+    named = [stream for stream in streams if column.startswith(stream.removesuffix("input_ids"))]
+    return max(named, key=len) if named else streams[0]
+
+
 def public_names(names: Collection[str]) -> list[str]:
     return [name for name in names if not name.startswith("_")]
 
@@ -245,12 +254,12 @@ def common_form(name: str, pieces: Sequence[Examples]) -> tuple[Kind, list[Colum
     kind, columns = pieces[0].kind(name), [piece.columns[name] for piece in pieces]
     others = [other for piece in pieces[1:] if (other := piece.kind(name)) != kind]
     if others and all(isinstance(each, PerToken | VariableArray) for each in (kind, *others)):
-        # In some piece its lengths agreed with those of the tokens only by chance.
-        plain = next((each for each in (kind, *others) if isinstance(each, VariableArray)), None)
-        if plain is not None:
-            kind, others = plain, []
-    shapes = {values.shape[1:] for values in map(flat_values, columns) if len(values)}
-    if not others and len(shapes) <= 1:
+        # It was not declared, and in some piece its lengths agreed with those of a stream only by chance.
+        kind, others = VariableArray(getattr(kind, "pad", 0), kept=kind.kept), []
+    arrays = [values for values in map(flat_values, columns) if len(values)]
+    shapes = {values.shape[1:] for values in arrays}
+    becomes_float = kind.kept and len({values.dtype.kind == "f" for values in arrays}) > 1
+    if not others and len(shapes) <= 1 and not (becomes_float and not all(map(fits_float32, arrays))):
         return kind, [_with_shape(column, *shapes) for column in columns] if any(shapes) else columns
     if kind.kept:
         return Object(kept=True), [make_column(name, piece.values(name), Object()) for piece in pieces]

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 import re
-from typing import Any, ClassVar, dataclass_transform
+from typing import Any, ClassVar, dataclass_transform, get_origin
 
 _ARGS_SECTION = re.compile(r"^Args:\n((?:(?: {4}.*)?(?:\n|$))+)", re.MULTILINE)
 _ARG = re.compile(r"^ {4}(\w+): .*(?:\n {8}.*)*", re.MULTILINE)
@@ -25,12 +25,29 @@ class HasOptions:
         doc = cls.__doc__ or next(base.__doc__ for base in cls.__mro__ if base.__doc__)
         cls._has_own_init = cls._has_own_init or "__init__" in vars(cls)
         if not cls._has_own_init:
+            _adopt_new_defaults(cls)
             declared = {name: value for name, value in vars(cls).items() if isinstance(value, dataclasses.Field)}
             dataclasses.dataclass(kw_only=True, eq=False, repr=False)(cls)
             for name, field in declared.items():  # for a `@dataclass` line on the subclass, which reads them again
                 if field.default is dataclasses.MISSING:
                     setattr(cls, name, field)
         cls.__doc__ = _with_inherited_args(inspect.cleandoc(doc), cls)
+
+
+def _adopt_new_defaults(cls: type[HasOptions]) -> None:
+    """Let `max_length = 64` in a subclass change that option's default. A dataclass would pass over it in silence."""
+    annotations = inspect.get_annotations(cls)
+    for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
+        value = vars(cls).get(name, dataclasses.MISSING)
+        is_option = get_origin(inherited.type) is not ClassVar
+        if not is_option or value is dataclasses.MISSING or isinstance(value, dataclasses.Field | property):
+            continue
+        annotations.setdefault(name, inherited.type)
+        if isinstance(value, list | dict):
+            setattr(cls, name, dataclasses.field(default_factory=value.copy, kw_only=inherited.kw_only))
+        elif not inherited.kw_only:
+            setattr(cls, name, dataclasses.field(default=value, kw_only=False))
+    cls.__annotations__ = annotations
 
 
 def _with_inherited_args(doc: str, cls: type) -> str:

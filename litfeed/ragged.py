@@ -206,6 +206,6 @@ class ShardedRagged(Ragged):
 
 def _gather(buffers: Sequence[memoryview], location: Location, like: Array) -> Array:
     shards, starts, stops = location
-    pieces = map(getitem, map(buffers.__getitem__, shards), map(slice, starts, stops))
+    pieces: Any = map(getitem, map(buffers.__getitem__, shards), map(slice, starts, stops))
     values = np.frombuffer(bytearray().join(pieces), like.dtype)
     return values if like.ndim == 1 else values.reshape(-1, *like.shape[1:])

@@ -130,7 +130,8 @@ def test_arrays_and_tensors_serve_as_lists_do():
         ({"logits": [[0.0, 1.0]]}, '"logits" has 1 values, but "answer" has 2 tokens'),
         ({"logits": [[0.0], [1.0]]}, '"logits" is .*; expected a list of numbers, or of arrays of one shape'),
         ({"query": [1.5]}, '"query" is .*; expected a flat list of token ids'),
-        ({"query": [2**40]}, '"query" is .*; expected a flat list of token ids'),
+        ({"query": [2**40]}, "which holds 1099511627776, and its dtype int32 cannot"),
+        ({"logits": [[1e6, 0.0]] * 2}, "which holds 1000000.0, and its dtype float16 cannot"),
         ({"query": "12"}, '"query" is "12"; expected a flat list of token ids'),
         ({"vector": [1]}, '"vector" is .*of the same shape in every example'),
         ({"size": None}, '"size" is None; expected a number'),
@@ -151,6 +152,8 @@ def test_an_example_that_does_not_fit_is_a_bad_row(change, message):
         ({"query": Tokens}, "expected a kind, such as Tokens()"),
         ({"size": PerToken("title")}, '"size" runs along "title", which is no stream'),
         ({"size": Scalar(dtype="bfloat16")}, "expected a dtype"),
+        ({"query": Tokens(), "size": PerToken("query", pad=0.5, dtype="int8")}, "cannot hold its pad value"),
+        ({"labels": PerToken()}, "would be trained. Give it pad=-100"),
         ({"title": Text()}, "gives no stream of tokens"),
         ({"query": Tokens(), "gone": Text()}, 'row 1: the example has no "gone"'),
         ({"query": Tokens(), "size": PerToken()}, 'runs along "input_ids"'),
@@ -169,6 +172,51 @@ def test_several_streams_are_not_packed():
     data = Causal(rows, tiny_tokenizer(), encoder=Passes({"other": Tokens()}), sampler=PackingSampler(8))
     with pytest.raises(DataError, match="packs input_ids alone"):
         list(data.loader())
+
+
+@pytest.mark.parametrize(("value", "pad"), [(True, -100), (1, 0.5), (1, -float("inf"))])
+def test_a_column_becomes_wide_enough_for_its_pad_value(value, pad):
+    rows = [{"input_ids": [1] * n, "x": [value] * n} for n in (1, 2)]
+    assert only_batch(make(rows, {"x": PerToken(pad=pad)}))["x"] == [[1, pad], [1, 1]]
+
+
+def test_an_undeclared_column_is_cut_with_whichever_stream_it_runs_along(log):
+    rows = [{"a": [1, 2, 3], "a_attention_mask": [1, 1, 1], "labels": [4, 5, 6]}]
+    batch = only_batch(make(rows, {"a": Tokens()}, max_length=2, overflow="truncate"))
+    assert batch == {"a": [[1, 2]], "a_attention_mask": [[1, 1]], "labels": [[4, 5]]}
+    assert '"labels" is as long as "a"' in log[2]
+
+
+def test_labels_of_another_length_are_named_and_for_a_causal_task_refused(log):
+    class Causal(DataModule):
+        causal = True
+
+    rows = [{"input_ids": [1, 2, 3], "labels": [1, 2, 3][start:]} for start in (0, 1)]
+    make(rows, {}).setup()
+    assert '"labels" is not as long as any stream' in log[1]
+    with pytest.raises(DataError, match='row 2: the example has 2 "labels" and 3 "input_ids"'):
+        Causal(rows, tiny_tokenizer(), encoder=Passes({})).setup()
+
+
+def test_a_batch_of_one_is_no_stream_and_an_empty_example_is_dropped(log):
+    with pytest.raises(DataError, match='row 1: the column "input_ids" has several dimensions'):
+        make([{"input_ids": [[1, 2]]}, {"input_ids": [[1]]}], {}).setup()
+    assert examples(make([{"input_ids": []}, {"input_ids": [1]}], {})) == [{"input_ids": [1]}]
+    assert "dropped: 1 (an example with no token)" in log[1]
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"text": (), "hint": ()}, r"row 1: encode_row \(test_kinds\.py, line \d+\) raised TypeError"),
+        ({"hint": ()}, 'row 1: the Encoder reads "text", which is not among its `fields`'),
+        ({"text": "body"}, "expected each field with a tuple"),
+        (["text"], "expected each field with a tuple"),
+    ],
+)
+def test_mistakes_in_an_encoder_are_explained(fields, message):
+    with pytest.raises(DataError, match=message):
+        DataModule([{"text": None}], tiny_tokenizer(), encoder=type("Mine", (ByRow,), {"fields": fields})()).setup()
 
 
 class ByRow(Encoder):

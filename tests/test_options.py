@@ -11,7 +11,7 @@ from lightning.pytorch.cli import LightningCLI
 
 import litfeed.datamodules
 from litfeed import ChatDataModule, ClassificationDataModule, DataError, DataModule, InstructionDataModule
-from tests.helpers import Stranger, examples, instruction_rows, tiny_tokenizer
+from tests.helpers import Stranger, examples, instruction_rows, tallied, tally, tiny_tokenizer
 
 TASKS = [getattr(litfeed.datamodules, name) for name in litfeed.datamodules.__all__]
 
@@ -112,3 +112,29 @@ def test_a_copy_with_other_options_leaves_the_original_alone():
     before = examples(data)
     other = data.with_options(train_size=5)
     assert len(examples(other)) == 5 and examples(data) == before and other.engine is data.engine
+
+
+def test_a_subclass_changes_defaults_with_or_without_annotations():
+    class Mine(InstructionDataModule):
+        source = instruction_rows(9)
+        val_size = 2
+        max_length: int = 500
+
+    data = Mine(tokenizer=tiny_tokenizer())
+    assert (len(data.split("val")), data.max_length, Mine("a.jsonl").source) == (2, 500, "a.jsonl")
+
+
+def test_adding_to_a_list_takes_effect():
+    data = InstructionDataModule(instruction_rows(9), tiny_tokenizer(), subset=[0])
+    assert len(examples(data)) == 1
+    data.subset += [4]
+    assert data.split("train").rows.tolist() == [0, 4]
+
+
+def test_asking_to_rebuild_again_rebuilds_again():
+    data = InstructionDataModule(instruction_rows(3), tiny_tokenizer(), transform=tally)
+    for _ in range(2):
+        copy = data.with_options(rebuild=True)
+        copy.prepare_data()
+        copy.setup()
+    assert len(tallied()) == 6

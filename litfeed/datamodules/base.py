@@ -29,7 +29,7 @@ from litfeed.samplers import BucketSampler, RandomSampler, Sampler, SourceOrderS
 from litfeed.sources import Source, SourceLike, as_sources
 from litfeed.sources.source import check_ignore_columns
 from litfeed.splits import ExampleView, LengthLimit, Mixture, Selection, Split, Splitter, View
-from litfeed.splits.checks import refuse_empty, refuse_large_loss, refuse_unlike_sources
+from litfeed.splits.checks import refuse_empty, refuse_large_loss, refuse_misaligned_labels, refuse_unlike_sources
 from litfeed.splits.holdout import Selections, head_of_train, resize_split, rows_to_choose_from, same_rows
 from litfeed.splits.summary import describe_splits
 from litfeed.store import Cache, Store
@@ -91,7 +91,8 @@ class DataModule(HasOptions, LightningDataModule):
         batch_size: Examples in a batch, per device. Short for a BucketSampler.
         sampler: Forms the batches. By default a TokenBudgetSampler.
         eval_sampler: Forms the batches of validation, test and prediction. By default `sampler`.
-        collator: Turns examples into a batch. A plain function gets a list of dicts.
+        collator: Turns examples into a batch. A plain function gets a list of dicts. The prompts that a causal LM
+            predicts on are always padded on the left instead.
         row_ids: Add `row_id` and `source_id` to each batch.
         num_items_in_batch: Add `num_items_in_batch` to a causal LM's training batches, so that every token of an
             optimizer step weighs the same.
@@ -162,7 +163,6 @@ class DataModule(HasOptions, LightningDataModule):
         self._open_loaders: list[Loader] = []
         self._training: TrainerLoader | None = None
         self._preparation_error: DataError | None = None
-        self._rebuilt_keys: set[str] = set()
         self.check_options()
 
     def __str__(self) -> str:
@@ -173,10 +173,13 @@ class DataModule(HasOptions, LightningDataModule):
         """Setting an option takes effect: every cached property is forgotten, and is made anew at its next use."""
         if name in self.__dataclass_fields__:
             value = value.item() if isinstance(value, np.generic) else value
-            if vars(self).get(name, value) is not value:
+            # After `data.source += [more]` it is the same list, with other items.
+            if vars(self).get(name, value) is not value or isinstance(value, list | dict):
                 self._training = None
                 if name not in _LOADER_OPTIONS:
                     self._forget_cached_properties(keep_engine=name != "tokenizer")
+        if name == "rebuild":
+            self._rebuilt_keys: set[str] = set()
         super().__setattr__(name, value)
 
     # What a task overrides
@@ -191,7 +194,7 @@ class DataModule(HasOptions, LightningDataModule):
 
     def make_view(self, selection: Selection, split: str) -> View:
         """Return the examples that some rows of one source give to a split."""
-        return ExampleView(selection, self.limit)
+        return ExampleView(selection, self.overflow_policy)
 
     def make_collator(self, sampler: Sampler) -> Collator:
         """Return the collator to use when the user gives none."""
@@ -204,7 +207,7 @@ class DataModule(HasOptions, LightningDataModule):
         for name in ("max_length", "minitrain_size", "epoch_tokens", "max_tokens", "batch_size", "prepare_workers"):
             check_count(name, getattr(self, name))
         for name in ("max_bad_rows", "num_workers", "seed", "split_seed"):
-            check_count(name, "unset" if getattr(self, name) is None else getattr(self, name), least=0)
+            check_count(name, getattr(self, name), least=0, required=True)
         check_choice("overflow", self.overflow, None, *self.overflows)
         check_choice("mix_by", self.mix_by, "tokens", "rows")
         check_choice("on_data_change", self.on_data_change, "error", "restart")
@@ -232,12 +235,12 @@ class DataModule(HasOptions, LightningDataModule):
 
     @property
     def length_limit(self) -> int | None:
-        """The `max_length` in force."""
+        """The `max_length` in force: the user's, or else the tokenizer's own limit."""
         return self.max_length or self.engine.limit
 
     @property
-    def limit(self) -> LengthLimit:
-        """The `max_length` and `overflow` in force."""
+    def overflow_policy(self) -> LengthLimit:
+        """That length and the `overflow` in force, as the object that applies them."""
         return LengthLimit(self.length_limit, self.overflow or self.overflows[0])
 
     @cached_property
@@ -440,7 +443,7 @@ class DataModule(HasOptions, LightningDataModule):
             self._preparation_error = error  # raised now, it would reach the other ranks only as a broken connection
 
     def setup(self, stage: str | None = None) -> None:
-        """Open the cache and make the splits."""
+        """Open the cache and make the splits. In a lone process, first build what `prepare_data` has not."""
         error, self._preparation_error = self._preparation_error, None
         if error is not None:
             raise error
@@ -462,7 +465,7 @@ class DataModule(HasOptions, LightningDataModule):
     def train_dataloader(self) -> Any:
         if self._training is not None and self._training.trainer is self.trainer:
             return self._training
-        loader = self.trainer_loader("train")
+        loader = self.loader_for_trainer("train")
         if self.trainer is None or not isinstance(loader, Loader):
             return loader
         self._training = TrainerLoader(loader, self.trainer)
@@ -472,14 +475,14 @@ class DataModule(HasOptions, LightningDataModule):
         names = [name for name in ("validation", "minitrain") if name in self._splits_after_setup()]
         if not names and (self._trainer_is(TrainerFn.VALIDATING) or not self.splits):
             names = ["validation"]  # asking for it gives the error
-        loaders = [self.trainer_loader(name) for name in names]
+        loaders = [self.loader_for_trainer(name) for name in names]
         return loaders[0] if len(loaders) == 1 else loaders
 
     def test_dataloader(self) -> Any:
-        return self.trainer_loader("test")
+        return self.loader_for_trainer("test")
 
     def predict_dataloader(self) -> Any:
-        return self.trainer_loader("predict")
+        return self.loader_for_trainer("predict")
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position in the training data."""
@@ -489,7 +492,7 @@ class DataModule(HasOptions, LightningDataModule):
         if state_dict and self._trainer_is(TrainerFn.FITTING):
             self.train_dataloader().resume(state_dict, restart_on_change=self.on_data_change == "restart")
 
-    def trainer_loader(self, split: str) -> Any:
+    def loader_for_trainer(self, split: str) -> Any:
         """Return a split's loader, with the rank, accumulation and device of the Trainer."""
         trainer = self.trainer
         if trainer is None:
@@ -569,6 +572,8 @@ class DataModule(HasOptions, LightningDataModule):
         split = Split(name, [self.make_view(selection, name) for selection in selections])
         refuse_empty(split, self.length_limit, self._sizes)
         refuse_unlike_sources(split)
+        if self.causal:
+            refuse_misaligned_labels(split)
         if self.max_length is None and self.overflow is None:
             refuse_large_loss(split, self.length_limit)
         return split

@@ -1,6 +1,6 @@
 """From a source's rows to an entry in the cache.
 
-`catalog` lists the entries that a DataModule needs. `entry` opens one, or has `build` make it: `tasks` cuts the source
+`catalog` lists the entries that a DataModule needs. `entry` opens one, or has `build` make it: `jobs` cuts the source
 into work, `workers` or `ray_workers` run it, and each worker turns chunks into examples (`chunk_encoder`) and writes
 them (`shard_writer`).
 """

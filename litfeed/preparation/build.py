@@ -12,12 +12,12 @@ from tqdm.auto import tqdm
 from litfeed.digests import hash_file, write_record
 from litfeed.errors import DataError
 from litfeed.preparation.chunk_encoder import ChunkEncoder
+from litfeed.preparation.jobs import Work
 from litfeed.preparation.shard_writer import ShardWriter, WrittenShard
-from litfeed.preparation.tasks import Work
 from litfeed.preparation.workers import Workers
 from litfeed.sources import Part
 from litfeed.store import FORMAT, Cache, Store
-from litfeed.store.manifest import DRAFT, MANIFEST, Manifest, PartRecord, Segment, read_manifest
+from litfeed.store.manifest import DRAFT, MANIFEST, ChunkRun, Manifest, PartRecord, read_manifest
 from litfeed.store.shard import SUFFIX, ChunkId, ChunkRecord, Shard, write_shard
 
 
@@ -77,7 +77,7 @@ class Build:
         for part in self.parts:
             part.check_unchanged()
         manifest = self._manifest(sorted(self._chunks))
-        self.cache.store_of(manifest).describe()
+        self.cache.store_of(manifest).check_and_fill_manifest()
         self.cache.publish(self.key, manifest)
 
     def _borrow_parts(self) -> None:
@@ -93,7 +93,7 @@ class Build:
                 continue
             shards = [_locate(name, Shard.open(self.cache.entries / name).header.chunks) for name in other.shards]
             for part in other.parts:
-                chunks = [each for s in part.segments for each in shards[s.shard][s.first_chunk : s.stop_chunk]]
+                chunks = [each for s in part.chunk_runs for each in shards[s.shard][s.first_chunk : s.stop_chunk]]
                 for number in wanted.pop(part.digest, ()):
                     self._borrowed_parts.add(number)
                     for chunk in chunks:
@@ -109,7 +109,8 @@ class Build:
             if hash_file(path).hexdigest() != path.stem or (header := Shard.open(path).header).build != self.id:
                 continue
             for chunk in _locate(f"{self.key}/{path.name}", header.chunks):
-                if chunk.record.id[0] not in self._borrowed_parts:
+                # A bad row may have been the fault of something that is mended now, such as a file a transform opens.
+                if chunk.record.id[0] not in self._borrowed_parts and not chunk.record.bad_rows:
                     self._add(chunk.record.id, chunk)
 
     def _add_written(self, shard: WrittenShard) -> None:
@@ -127,7 +128,7 @@ class Build:
         """Look at the source up to the chunk `last`, all of which is stored by now, so that places are right."""
         store = self.cache.store_of(self._manifest(sorted(chunk for chunk in self._chunks if chunk <= last)))
         check_bad_rows(store, max_bad_rows)
-        store.describe()
+        store.check_and_fill_manifest()
 
     def _manifest(self, chunk_ids: Sequence[ChunkId]) -> Manifest:
         parts = [PartRecord(part.name, digest) for part, digest in zip(self.parts, self.digests, strict=True)]
@@ -136,12 +137,12 @@ class Build:
         for chunk_id in chunk_ids:
             record, shard_name, index, first_row = self._chunks[chunk_id]
             part, shard = parts[chunk_id[0]], shard_numbers.setdefault(shard_name, len(shard_numbers))
-            last = part.segments[-1] if part.segments else None
+            last = part.chunk_runs[-1] if part.chunk_runs else None
             if last is not None and (last.shard, last.stop_chunk) == (shard, index):
-                part.segments[-1] = last._replace(stop_chunk=index + 1, rows=last.rows + record.rows)
+                part.chunk_runs[-1] = last._replace(stop_chunk=index + 1, rows=last.rows + record.rows)
             else:
-                part.segments.append(
-                    Segment(shard, index, index + 1, first_row, record.rows, lines_so_far[chunk_id[0]])
+                part.chunk_runs.append(
+                    ChunkRun(shard, index, index + 1, first_row, record.rows, lines_so_far[chunk_id[0]])
                 )
             part.rows += record.rows
             lines_so_far[chunk_id[0]] += record.line_count

@@ -59,11 +59,12 @@ class Catalog:
         self.options, self.max_bad_rows = options, max_bad_rows
         self._parts: dict[int, dict[str, list[Part]]] = {}
         self._refresh = False
+        self._found: dict[tuple[int, str, int], Entry] = {}
         self._chunk_encoders: dict[tuple[int, int], tuple[Encoder, ChunkEncoder]] = {}
 
     def look_again(self, *, ask_servers: bool) -> None:
         """Forget which files were found. Without `ask_servers`, what a server last said is taken from the cache."""
-        self._parts, self._refresh = {}, ask_servers
+        self._parts, self._found, self._refresh = {}, {}, ask_servers
 
     def entries(self, encoder: Encoder) -> list[SplitEntry]:
         """Return the entries for fitting and evaluating."""
@@ -103,11 +104,16 @@ class Catalog:
             if source_id not in self._parts:
                 self._parts[source_id] = each.parts(self.cache.memo, refresh=self._refresh)
             for split, own_split in self._splits_fed(each, list(self._parts[source_id])).items():
-                parts = self._parts[source_id][own_split]
-                name = parts[0].name if len(parts) == 1 else f"{each.source.label} ({own_split})"
-                entry = Entry(self.cache, self.chunk_encoder(source_id, encoder), name, parts, self.max_bad_rows)
-                found.append(SplitEntry(split, source_id, entry))
+                found.append(SplitEntry(split, source_id, self._entry(source_id, own_split, encoder)))
         return found
+
+    def _entry(self, source_id: int, own_split: str, encoder: Encoder) -> Entry:
+        key = source_id, own_split, id(encoder)
+        if key not in self._found:
+            parts = self._parts[source_id][own_split]
+            name = parts[0].name if len(parts) == 1 else f"{self.sources[source_id].source.label} ({own_split})"
+            self._found[key] = Entry(self.cache, self.chunk_encoder(source_id, encoder), name, parts, self.max_bad_rows)
+        return self._found[key]
 
     def _splits_fed(self, each: TaskSource, own_splits: list[str]) -> dict[str, str]:
         """Return our split → the source's own split that feeds it."""

@@ -16,11 +16,12 @@ from litfeed.errors import DataError, excerpt
 from litfeed.events import Drop, RowEvent, RowEvents
 from litfeed.examples import ROW, STANDARD_KINDS, TARGETS, Examples
 from litfeed.fingerprint import fingerprint
-from litfeed.kinds import Object, PerToken, Tokens
+from litfeed.kinds import Kind, Object, PerToken, Tokens, VariableArray
 from litfeed.layouts.columns import FILE, Columns, columns_in
 from litfeed.layouts.values import normalize_name
 from litfeed.preparation.column_map import check_columns
-from litfeed.preparation.encoder import AbsentField, Encoder, Record, check_outputs
+from litfeed.preparation.declarations import check_declarations
+from litfeed.preparation.encoder import AbsentField, Encoder, Record
 from litfeed.preparation.leftovers import Leftovers
 from litfeed.preparation.row_reader import Records, RowReader
 from litfeed.preparation.transform import Transform, apply_transform, resolve, with_tokenizer
@@ -64,7 +65,7 @@ class ChunkEncoder:
         self.transform = None if transform is None else with_tokenizer(transform, engine.tokenizer, engine.processor)
         self.engine = engine
         self.encoder = encoder.bound(engine, Leftovers(options.ignore_columns))
-        check_outputs(self.encoder)
+        check_declarations(self.encoder)
         self.columns = dict(options.columns or {})
         check_columns(self.columns)
         self.keep_columns = list(options.keep_columns)
@@ -195,12 +196,9 @@ class ChunkEncoder:
             )
         examples.check_lengths()
         for name in examples.columns:
-            if name in declared or name in STANDARD_KINDS:
-                continue
-            if isinstance(examples.kind(name), Tokens):
-                self.encoder.leftovers.guess(f'"{name}" is taken for a stream of tokens')
-            elif isinstance(examples.kind(name), PerToken):
-                self.encoder.leftovers.guess(f'"{name}" is as long as "input_ids", so it is cut and padded with it')
+            kind = examples.kind(name)
+            if name not in declared and kind != STANDARD_KINDS.get(name) and (guess := _describe_guess(name, kind)):
+                self.encoder.leftovers.guess(guess)
         return examples
 
     def _with_kept_columns(self, examples: Examples, read: Records, events: RowEvents) -> Examples:
@@ -220,6 +218,16 @@ class ChunkEncoder:
                 column, kind = make_kept_column(name, [values[at] for at in examples.numbers(ROW).tolist()])
             examples = examples.with_columns({name: column}, {name: kind})
         return examples
+
+
+def _describe_guess(name: str, kind: Kind) -> str | None:
+    if isinstance(kind, Tokens):
+        return f'"{name}" is taken for a stream of tokens'
+    if isinstance(kind, PerToken):
+        return f'"{name}" is as long as "{kind.of}", so it is cut and padded with it'
+    if isinstance(kind, VariableArray) and name in STANDARD_KINDS:
+        return f'"{name}" is not as long as any stream, so it is never cut, and is padded on the right'
+    return None
 
 
 def _reject_records_without(error: AbsentField, read: Records, events: RowEvents) -> None:

@@ -166,7 +166,7 @@ class ColumnMap:
             else:
                 match.copies += [(name, column) for name in {field, origin.name} if name != column]
         match.kept = {name: _find(name, list(names)) for name in self.kept}
-        accounted_for = read | {column for column in match.kept.values() if column is not None}
+        accounted_for = read | {column.column if isinstance(column, Path) else column for column in match.kept.values()}
         in_place = {name for field, origin in match.origins.items() for name in (field, origin.name)}
         for name in names:
             is_ignored = normalize_name(name) in self.ignored

@@ -1,18 +1,20 @@
 """The base of every task's Encoder."""
 
 import copy
+import traceback
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import msgspec
 import numpy as np
 
-from litfeed.errors import DataError, check_count, excerpt
+from litfeed.errors import DataError, excerpt
 from litfeed.events import Drop, RowEvents
-from litfeed.examples import ROW, STANDARD_KINDS, Example, Examples
-from litfeed.kinds import Kind, PerToken, Tokens
+from litfeed.examples import ROW, Example, Examples
+from litfeed.kinds import Kind
 from litfeed.layouts.columns import Fields, Schema
 from litfeed.layouts.missing import is_null
 from litfeed.layouts.values import as_text, normalize_name
@@ -20,7 +22,7 @@ from litfeed.preparation.advice import MissingField, listed
 from litfeed.preparation.leftovers import Leftovers
 from litfeed.sources import ReadOptions, Row
 from litfeed.store import Store
-from litfeed.tokenization import Engine
+from litfeed.tokenization import Engine, EngineMismatch
 from litfeed.tokenization.control_tokens import ControlTokens
 
 if TYPE_CHECKING:
@@ -56,6 +58,8 @@ class Record(dict[Any, Any]):
         raise AbsentField(field)
 
     def lacks(self, field: str) -> DataError:
+        if field in self.columns:
+            return DataError(f"the Encoder reads {excerpt(field)}, which is not among its `fields`. Add it there.")
         return DataError(
             f"no column holds {excerpt(field)}; the columns found are {listed(self.columns)}. "
             f'Name it with columns={{{excerpt(field)}: "<column>"}}, or make it with `transform`.',
@@ -156,13 +160,35 @@ class Encoder:
                 events.reject(index, record.lacks(error.fields[0]) if isinstance(record, Record) else error)
             except (Drop, DataError) as error:
                 events.reject(index, error)
+            except (NotImplementedError, MemoryError, EngineMismatch):
+                raise
+            except Exception as error:
+                events.reject(index, _raised_in_encode_row(error))
         try:
-            return Examples.from_dicts(examples, self.outputs)
+            columns = Examples.from_dicts(examples, self.outputs)
         except DataError:
-            return Examples.from_dicts(_without_unfit(examples, self.outputs, events), self.outputs)
+            columns = Examples.from_dicts(_without_unfit(examples, self.outputs, events), self.outputs)
+        return _without_empty(columns, events)
 
     def check_cached(self, store: Store) -> None:
         """Raise a `DataError` if something outside the source that the cached examples refer to has changed."""
+
+
+def _raised_in_encode_row(error: Exception) -> DataError:
+    """A traceback would not say which row it was, so the error becomes that row's, and names the line of code."""
+    _, *frames = traceback.extract_tb(error.__traceback__)
+    where = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
+    return DataError(f"encode_row{where} raised {type(error).__name__}: {error}", "encoder")
+
+
+def _without_empty(examples: Examples, events: RowEvents) -> Examples:
+    """An example with no token at all would be a row of padding, for which attention gives NaN."""
+    lengths = [examples.ragged(name).lengths for name in examples.streams()]
+    if not lengths or (has_tokens := np.any(lengths, axis=0)).all():
+        return examples
+    for index in examples.numbers(ROW)[~has_tokens].tolist():
+        events.reject(index, Drop("an example with no token", "empty"))
+    return examples.take(np.flatnonzero(has_tokens))
 
 
 def _without_unfit(examples: list[dict[str, Any]], outputs: Mapping[str, Kind], events: RowEvents) -> list[Any]:
@@ -184,28 +210,6 @@ def _without_unfit(examples: list[dict[str, Any]], outputs: Mapping[str, Kind], 
 
 def _empty_lists(example: Example) -> int:
     return sum(isinstance(value, list | tuple) and not value for value in example.values())
-
-
-def check_outputs(encoder: Encoder) -> None:
-    """Refuse a declaration of `outputs` that cannot work, before any row is read."""
-    owner = f"{type(encoder).__name__}.outputs"
-    for name, kind in encoder.outputs.items():
-        if not isinstance(kind, Kind):
-            raise DataError(f'{owner} gives {excerpt(kind)} for "{name}"; expected a kind, such as Tokens() or Text().')
-        if isinstance(kind, Tokens):
-            check_count(f'{owner}: max_length of "{name}"', kind.max_length)
-        if isinstance(kind, PerToken):
-            stream = encoder.outputs.get(kind.of, STANDARD_KINDS.get(kind.of))
-            if not isinstance(stream, Tokens):
-                raise DataError(
-                    f'{owner}: "{name}" runs along "{kind.of}", which is no stream. Declare it as Tokens().'
-                )
-        try:
-            is_numeric = np.dtype(getattr(kind, "dtype", None)).kind in "biuf"
-        except TypeError:
-            is_numeric = False
-        if not is_numeric:
-            raise DataError(f'{owner}: "{name}" is {kind}; expected a dtype of NumPy\'s, such as "float16" or "int32".')
 
 
 def text_field(row: Row, field: str, default: str | None = None) -> str:

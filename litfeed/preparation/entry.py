@@ -32,9 +32,12 @@ class Entry:
         reads_path = chunk_encoder.encoder.reads_path
         self.digests = [digest(part.digest, part.name) if reads_path else part.digest for part in parts]
         self.key = f"{chunk_encoder.key[:20]}-{digest(self.digests)[:20]}"
+        self._store: Store | None = None
 
     def prepare(self, workers: Workers, *, rebuild: bool = False) -> Store:
         """Open the entry, and first build it if it is missing or damaged."""
+        if self._store is not None and not rebuild:
+            return self._store
         store = None if rebuild else self._open()
         if store is None:
             self.cache.record_failure(self.key, None)
@@ -47,6 +50,7 @@ class Entry:
                 self.cache.record_failure(self.key, str(error))
                 raise
         self.chunk_encoder.encoder.check_cached(store)
+        self._store = store
         return store
 
     def open_prepared(self) -> Store:

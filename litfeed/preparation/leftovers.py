@@ -125,7 +125,8 @@ class Leftovers:
         for column in (column for origin in verbatim if origin.name != "answers" for column in origin.columns):
             if any(_spells_structure(row.get(column)) for row in _spread(rows)):
                 self.guess(f"{excerpt(column)} holds a list or a chat written as text, and is read brackets and all")
-        paths = [column for origin in match.origins.values() for column in origin.columns if isinstance(column, Path)]
+        used = [*(column for origin in match.origins.values() for column in origin.columns), *match.kept.values()]
+        paths = [column for column in used if isinstance(column, Path) and column.column not in used]
         followed = {(path.column, path.steps[0]) for path in paths}
         for column in {column for column, _ in followed if isinstance(rows[0][column], dict)}:
             for key, value in rows[0][column].items():

@@ -1,4 +1,4 @@
-"""Running a build's tasks on a Ray cluster.
+"""Running a build's jobs on a Ray cluster.
 
 Where every node sees the source and the cache, workers read and write them. Otherwise the calling process sends chunks
 out and writes the shards that come back.
@@ -12,8 +12,8 @@ from typing import Any, cast
 
 from litfeed.digests import stamp
 from litfeed.errors import DataError
-from litfeed.preparation.shard_writer import ShardWriter, TaskResult
-from litfeed.preparation.tasks import Task, Work
+from litfeed.preparation.jobs import Job, Work
+from litfeed.preparation.shard_writer import JobResult, ShardWriter
 from litfeed.preparation.workers import in_order
 from litfeed.store.manifest import DRAFT, read_manifest
 from litfeed.tokenization import EngineMismatch
@@ -22,8 +22,8 @@ _writers: dict[Any, ShardWriter] = {}
 """In a worker: the writer of the build that it last served."""
 
 
-def run_on_ray(writer: ShardWriter, work: Work, address: str) -> Iterator[TaskResult]:
-    """Ray runs a dead worker's task again by itself."""
+def run_on_ray(writer: ShardWriter, work: Work, address: str) -> Iterator[JobResult]:
+    """Ray runs a dead worker's job again by itself."""
     try:
         import ray
     except ImportError as error:
@@ -37,12 +37,12 @@ def run_on_ray(writer: ShardWriter, work: Work, address: str) -> Iterator[TaskRe
         shared_writer = [ray.put(writer if can_write else dataclasses.replace(writer, folder=None))]
         remote_work = cast(Any, ray.remote(_work))
 
-        def submit(task: Task) -> Any:
-            running.append(remote_work.remote(shared_writer, task))
+        def submit(job: Job) -> Any:
+            running.append(remote_work.remote(shared_writer, job))
             return running[-1].future()
 
         cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
-        for outcome in in_order(submit, work.tasks(cores, can_read), ahead=2 * cores):
+        for outcome in in_order(submit, work.jobs(cores, can_read), ahead=2 * cores):
             del running[0]
             if isinstance(outcome, Exception):
                 raise outcome
@@ -83,7 +83,7 @@ def _probe(stamps: dict[Path, list[int]], folder: Path, build: str) -> tuple[boo
     return reads, draft is not None and draft.build == build
 
 
-def _work(shared_writer: list[Any], task: Task) -> TaskResult | Exception:
+def _work(shared_writer: list[Any], job: Job) -> JobResult | Exception:
     import ray
 
     [reference] = shared_writer
@@ -91,6 +91,6 @@ def _work(shared_writer: list[Any], task: Task) -> TaskResult | Exception:
         _writers.clear()
         _writers[reference] = ray.get(reference)
     try:
-        return _writers[reference].run(task)
+        return _writers[reference].run(job)
     except (DataError, EngineMismatch, OSError) as error:  # raised, Ray would wrap them in a traceback
         return error

@@ -1,4 +1,4 @@
-"""Running a build's tasks in this process, in forked ones or on Ray. The results come in the order of the tasks."""
+"""Running a build's jobs in this process, in forked ones or on Ray. The results come in the order of the jobs."""
 
 import multiprocessing
 import os
@@ -15,8 +15,8 @@ from itertools import chain, islice
 from typing import Any
 
 from litfeed.errors import DataError
-from litfeed.preparation.shard_writer import ShardWriter, TaskResult
-from litfeed.preparation.tasks import Task, Work
+from litfeed.preparation.jobs import Job, Work
+from litfeed.preparation.shard_writer import JobResult, ShardWriter
 
 # Forking and warming up a worker costs about this much, so less work than this stays in the process.
 _WORTH_FORKING_SECONDS = 0.5
@@ -40,7 +40,7 @@ class Workers:
     count: int | None = None
     ray_address: str | None = None
 
-    def run(self, writer: ShardWriter, work: Work) -> Generator[TaskResult, None, None]:
+    def run(self, writer: ShardWriter, work: Work) -> Generator[JobResult, None, None]:
         if self.ray_address is not None:
             from litfeed.preparation.ray_workers import run_on_ray
 
@@ -49,38 +49,38 @@ class Workers:
         # Only a fork hands over a lambda or a loaded tokenizer, and only on Linux is it safe.
         can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
         count = (self.count or min(len(os.sched_getaffinity(0)), _MOST_WORKERS)) if can_fork else 1
-        tasks = work.tasks(count, workers_can_read=True)
+        jobs = work.jobs(count, workers_can_read=True)
         if count == 1:
-            yield from map(writer.run, tasks)
+            yield from map(writer.run, jobs)
             return
         if self.count is None and (work.size or 0) < _SURELY_WORTH_FORKING_BYTES:
-            yield from _run_while_quick(writer, tasks, work.size)
-        first_two = list(islice(tasks, 2))
+            yield from _run_while_quick(writer, jobs, work.size)
+        first_two = list(islice(jobs, 2))
         if len(first_two) < 2:
             yield from map(writer.run, first_two)
         else:
-            yield from _run_forked(writer, chain(first_two, tasks), count)
+            yield from _run_forked(writer, chain(first_two, jobs), count)
 
 
-def in_order(submit: Callable[[Task], Future[Any]], tasks: Iterable[Task], ahead: int) -> Iterator[Any]:
-    """Yield the tasks' results in their order, with no more than `ahead` others submitted meanwhile."""
+def in_order(submit: Callable[[Job], Future[Any]], jobs: Iterable[Job], ahead: int) -> Iterator[Any]:
+    """Yield the jobs' results in their order, with no more than `ahead` others submitted meanwhile."""
     pending: deque[Future[Any]] = deque()
-    for task in tasks:
-        pending.append(submit(task))
+    for job in jobs:
+        pending.append(submit(job))
         if len(pending) > ahead:
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
 
 
-def _run_while_quick(writer: ShardWriter, tasks: Iterator[Task], total_size: int | None) -> Iterator[TaskResult]:
-    """Run tasks here, and stop once the pace shows that the rest will take a while."""
+def _run_while_quick(writer: ShardWriter, jobs: Iterator[Job], total_size: int | None) -> Iterator[JobResult]:
+    """Run jobs here, and stop once the pace shows that the rest will take a while."""
     done_size, timed_size, seconds = 0, 0, 0.0
-    for index, task in enumerate(tasks):
+    for index, job in enumerate(jobs):
         started = time.perf_counter()
-        result = writer.run(task)
+        result = writer.run(job)
         done_size += result.size
-        if index:  # the first task also pays for loading the fast tokenizer
+        if index:  # the first job also pays for loading the fast tokenizer
             seconds += time.perf_counter() - started
             timed_size += result.size
         yield result
@@ -89,13 +89,13 @@ def _run_while_quick(writer: ShardWriter, tasks: Iterator[Task], total_size: int
             return
 
 
-def _run_forked(writer: ShardWriter, tasks: Iterable[Task], count: int) -> Iterator[TaskResult]:
-    writer.chunk_encoder.engine.is_fast  # noqa: B018 - a load still under way would never finish in a child
+def _run_forked(writer: ShardWriter, jobs: Iterable[Job], count: int) -> Iterator[JobResult]:
+    writer.chunk_encoder.engine.wait_until_loaded()  # a load still under way would never finish in a child
     context = multiprocessing.get_context("fork")
     cancelled = context.RawValue("b", False)  # an Event has a lock, which a killed worker could leave held
     pool = ProcessPoolExecutor(count, context, _start_worker, (writer, cancelled))
     try:
-        yield from in_order(lambda task: pool.submit(_work, task), tasks, ahead=2 * count)
+        yield from in_order(lambda job: pool.submit(_work, job), jobs, ahead=2 * count)
     except BrokenProcessPool as error:
         raise DataError(
             "A worker process died while preparing the data, most often for lack of memory. "
@@ -121,5 +121,5 @@ def _exit_with_parent(parent: Any) -> None:
     os._exit(1)
 
 
-def _work(task: Task) -> TaskResult:
-    return _writer.run(task, is_cancelled=lambda: _cancelled.value)
+def _work(job: Job) -> JobResult:
+    return _writer.run(job, is_cancelled=lambda: _cancelled.value)

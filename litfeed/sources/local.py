@@ -16,7 +16,7 @@ from litfeed.sources.file import File, Reader
 from litfeed.sources.folders import DataFiles, find_files
 from litfeed.sources.formats import reader_and_compression
 from litfeed.sources.json_files import read_json
-from litfeed.sources.part import Part, Range, ReadOptions
+from litfeed.sources.part import CHUNK_BYTES, Part, Range, ReadOptions
 from litfeed.sources.ranges import WholePart, json_ranges, parquet_ranges
 
 _TYPICAL_COMPRESSION_RATIO = 4
@@ -51,14 +51,16 @@ class LocalFile(File):
 
     def check_unchanged(self) -> None:
         try:
-            unchanged = stamp(self.path) == self.file_stamp or hash_file(self.path).hexdigest() == self.content_id
+            now = stamp(self.path)
+            unchanged = now == self.file_stamp or hash_file(self.path).hexdigest() == self.content_id
         except OSError:
             unchanged = False
         if not unchanged:
             raise DataError(f"{self.name} changed while it was being read. Run again once nothing writes to it.")
+        self.file_stamp = now  # a file that was only touched is not hashed again at every check
 
     def _cut_into_ranges(self, options: ReadOptions) -> list[Range]:
-        if self.compression:
+        if self.compression or self.estimated_size <= CHUNK_BYTES:
             return []
         # A damaged file stays whole, and reading it then reports the damage.
         with contextlib.suppress(DataError), reading_errors(self.name):

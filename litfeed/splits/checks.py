@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from litfeed.errors import DataError
+from litfeed.kinds import VariableArray
 from litfeed.splits.overflow import TOO_LONG
 from litfeed.splits.selection import Size
 from litfeed.splits.split import Split
@@ -47,6 +48,20 @@ def refuse_large_loss(split: Split, length_limit: int | None) -> None:
         f"the {split.name} split{first}. Set max_length or overflow to say what you want.",
         TOO_LONG,
     )
+
+
+def refuse_misaligned_labels(split: Split) -> None:
+    """For a causal LM: raise a `DataError` if some example's `labels` are not as long as its `input_ids`."""
+    for view in split.views:
+        served = view.served
+        if not {"input_ids", "labels"} <= served.columns.keys() or not isinstance(served.kind("labels"), VariableArray):
+            continue
+        labels, tokens = served.ragged("labels").lengths, served.ids.lengths
+        for at in np.flatnonzero(labels != tokens)[:1]:
+            raise DataError(
+                f'{view.store.place(view.store.rows[at])}: the example has {labels[at]} "labels" and {tokens[at]} '
+                '"input_ids". A causal LM takes a label a token, unshifted, and -100 where a token is not trained.'
+            )
 
 
 def refuse_unlike_sources(split: Split) -> None:

@@ -63,7 +63,7 @@ class LengthLimit:
         if self.overflow == "error":
             raise DataError(
                 f"{first_place}: the {self.stream or 'example'} has {lengths[0]} tokens, more than "
-                f"{self.option}={self.max_length}; {len(lengths)} in all are. {self._remedy}",
+                f"{self.option}={self.max_length}. Examples over that limit: {len(lengths):,}. {self._remedy}",
                 TOO_LONG,
             )
         if self.overflow == "whole_turns" and turn_ends is not None:

@@ -20,7 +20,7 @@ class View(ABC):
     Attributes:
         lengths: What each example takes of a batch's budget.
         targets: How many of each example's tokens the loss is computed on.
-        rows: Each example's row in the source.
+        rows: Each example's row in the source, which is its `row_id`.
         events: The rows that the view itself dropped or cut, by event.
         guesses: What the view itself decided about the data, to be named at setup.
         lost_targets: How many trained tokens the DataModule's length limit took away.

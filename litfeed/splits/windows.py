@@ -10,6 +10,47 @@ from litfeed.splits.selection import Selection
 from litfeed.splits.view import View
 
 _COUNTED_AT_ONCE = 1024
+_SEVERAL_RUNS = -1
+
+
+class _Runs:
+    """Finds windows in the shards. A run is documents that lie side by side in one shard, so most windows are in one.
+
+    Args:
+        ids: The store's tokens.
+        starts: Where among them each selected document starts.
+        stops: Where it stops.
+        bounds: The documents' offsets when only they are laid end to end. A window's position counts likewise.
+    """
+
+    def __init__(self, ids: Ragged, starts: Array, stops: Array, bounds: Array) -> None:
+        shards, shard_starts = ids.shard_of(starts)
+        firsts = np.flatnonzero(np.append(True, (starts[1:] != stops[:-1]) | (shards[1:] != shards[:-1])))
+        self.shards = shards[firsts]
+        self.ends = np.append(bounds[firsts[1:]], bounds[-1])
+        self.shifts = starts[firsts] - shard_starts[firsts] - bounds[firsts]
+        """What to add to a position within each run to get that in its shard."""
+
+    def locate_all(self, starts: Array, sizes: Array) -> Array:
+        """Return `[3, windows]`: each window's shard, or `_SEVERAL_RUNS`, and its start and stop in that shard."""
+        runs = self.ends.searchsorted(starts, "right")
+        shards = np.where(starts + sizes > self.ends[runs], _SEVERAL_RUNS, self.shards[runs])
+        own_starts = starts + self.shifts[runs]
+        stretches = np.stack([shards, own_starts, own_starts + sizes])
+        return stretches.astype(np.int32) if stretches.max(initial=0) < 2**31 else stretches
+
+    def locate(self, start: int, size: int) -> Location:
+        """Return a window's stretch in each run that it touches."""
+        start, stop = int(start), int(start + size)
+        run = int(self.ends.searchsorted(start, "right"))
+        shards, starts, stops = [], [], []
+        while start < stop:
+            end, shift = min(self.ends.item(run), stop), self.shifts.item(run)
+            shards.append(self.shards.item(run))
+            starts.append(start + shift)
+            stops.append(end + shift)
+            start, run = end, run + 1
+        return shards, starts, stops
 
 
 class WindowView(View):
@@ -48,23 +89,18 @@ class WindowView(View):
         counts = np.where(sizes > 0, np.maximum(-(-(sizes - self._overlap) // stride), 1), 0)
         ordinals = np.arange(counts.sum()) - offsets_of(counts)[:-1].repeat(counts)
         self._starts = edges[:-1].repeat(counts) + ordinals * stride
-        self._context = np.where(ordinals > 0, self._overlap, 0)
+        self._has_context = ordinals > 0
         self.lengths = self._sizes = np.minimum(edges[1:].repeat(counts) - self._starts, width)
         self.documents = documents[bounds.searchsorted(self._starts, "right") - 1]
         self.rows = self.store.source_rows[self.documents]
-        # A run is documents that lie side by side in one shard, so that most windows are a single slice.
-        shards, shard_starts = self.served.ids.shard_of(starts)
-        runs = np.flatnonzero(np.append(True, (starts[1:] != stops[:-1]) | (shards[1:] != shards[:-1])))
-        self._run_ends = np.append(bounds[runs[1:]], bounds[-1])
-        shifts = starts[runs] - shard_starts[runs] - bounds[runs]
-        self._runs = np.stack([shards[runs], shifts, self._run_ends], axis=1)
-        """For each run: its shard, what to add to a position to get that in the shard, and where the run ends."""
+        self._runs = _Runs(self.served.ids, starts, stops, bounds)
+        self._stretches = self._runs.locate_all(self._starts, self._sizes)
         self._along_tokens = self.served.per_token()
         self.targets = self._count_targets()
 
     def take(self, indices: Array) -> Examples:
         lengths, served = self._sizes[indices], self.served
-        location, offsets = self._locate(self._starts[indices], lengths), offsets_of(lengths)
+        location, offsets = self._locate(indices), offsets_of(lengths)
         columns: dict[str, Column] = {
             name: Ragged(served.ragged(name).gather(location), offsets) for name in self._along_tokens
         }
@@ -75,7 +111,7 @@ class WindowView(View):
             columns["labels"] = examples.ids
         if self._overlap and examples.has_token_labels():
             labels = examples.ragged("labels")
-            is_new = labels.positions() >= self._context[indices].repeat(lengths)
+            is_new = labels.positions() >= (self._has_context[indices] * self._overlap).repeat(lengths)
             examples.columns["labels"] = labels.with_values(np.where(is_new, labels.values, np.int64(IGNORE)))
         return examples
 
@@ -94,27 +130,18 @@ class WindowView(View):
             document_starts = document_starts[~stored.numbers(CONTINUES)[documents]]
         return np.append(document_starts, last).clip(first, last)
 
-    def _locate(self, starts: Array, lengths: Array) -> Location:
-        """Return where these windows lie in the shards: one stretch for each run that a window touches."""
-        location: Location = [], [], []
-        shards, own_starts, own_stops = location
-        first_runs = self._run_ends.searchsorted(starts, "right")
-        windows = zip(starts.tolist(), lengths.tolist(), first_runs.tolist(), strict=True)
-        for (start, length, run), (shard, shift, run_end) in zip(windows, self._runs[first_runs].tolist(), strict=True):
-            stop = start + length
-            while stop > run_end:
-                shards.append(shard)
-                own_starts.append(start + shift)
-                own_stops.append(run_end + shift)
-                start, run = run_end, run + 1
-                shard, shift, run_end = self._runs[run].tolist()
-            shards.append(shard)
-            own_starts.append(start + shift)
-            own_stops.append(stop + shift)
-        return location
+    def _locate(self, indices: Array) -> Location:
+        shards, starts, stops = self._stretches[:, indices].tolist()
+        if _SEVERAL_RUNS in shards:
+            for at in reversed([at for at, shard in enumerate(shards) if shard == _SEVERAL_RUNS]):
+                window, place = indices[at], slice(at, at + 1)
+                shards[place], starts[place], stops[place] = self._runs.locate(
+                    self._starts[window], self._sizes[window]
+                )
+        return shards, starts, stops
 
     def _count_targets(self) -> Array:
         if not len(self) or self.served.columns.keys().isdisjoint(("labels", TRAINED)):
-            return self.lengths - np.maximum(self._context, 1)
+            return self.lengths - np.where(self._has_context, max(self._overlap, 1), 1)
         blocks = np.array_split(np.arange(len(self)), -(-len(self) // _COUNTED_AT_ONCE))
         return np.concatenate([self.take(block).count_targets() for block in blocks])

@@ -80,6 +80,9 @@ class Cache:
             with self.lock(key):
                 yield
         except OSError as error:
+            named = Path(str(error.filename or self.folder))
+            if not (named.is_relative_to(self.folder) or self.folder.is_relative_to(named)):
+                raise  # it is from a user's Encoder
             raise DataError(
                 f"The cache in {self.folder} could not be written: {error.strerror or error}. "
                 "Free some space or set cache_dir to a folder you can write to; finished shards are kept."

@@ -10,10 +10,10 @@ from litfeed.digests import read_record
 FORMAT = 2
 MANIFEST = "manifest.json"
 DRAFT = "draft.json"
-"""The manifest of a build that has not finished. It lists only the shards that the build takes from other entries."""
+"""The manifest of a build that has not finished. It lists only the shards that the build began with."""
 
 
-class Segment(NamedTuple):
+class ChunkRun(NamedTuple):
     """Consecutive chunks of one part that lie in one shard."""
 
     shard: int
@@ -31,7 +31,7 @@ class PartRecord(msgspec.Struct):
     name: str
     digest: str
     rows: int = 0
-    segments: list[Segment] = []
+    chunk_runs: list[ChunkRun] = []
 
 
 class Manifest(msgspec.Struct):

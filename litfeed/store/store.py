@@ -43,17 +43,17 @@ class Store:
     def __init__(self, manifest: Manifest, open_shards: Callable[[], Sequence[Shard]]) -> None:
         self.manifest, self._open_shards = manifest, open_shards
         self._shards = open_shards()
-        self._segments = [(part, segment) for part in manifest.parts for segment in part.segments if segment.rows]
-        self._segment_starts = list(accumulate((segment.rows for _, segment in self._segments), initial=0))
-        self.row_count = self._segment_starts[-1]
+        self._runs = [(part, run) for part in manifest.parts for run in part.chunk_runs if run.rows]
+        self._run_starts = list(accumulate((run.rows for _, run in self._runs), initial=0))
+        self.row_count = self._run_starts[-1]
         self._stretches: list[_Stretch] = []
-        for (_, segment), start in zip(self._segments, self._segment_starts, strict=False):
-            shard, stop_row = self._shards[segment.shard], segment.first_row + segment.rows
+        for (_, run), start in zip(self._runs, self._run_starts, strict=False):
+            shard, stop_row = self._shards[run.shard], run.first_row + run.rows
             last = self._stretches[-1] if self._stretches else None
-            if last is not None and last.shard is shard and last.stop_row == segment.first_row:
+            if last is not None and last.shard is shard and last.stop_row == run.first_row:
                 self._stretches[-1] = last._replace(stop_row=stop_row)
             else:
-                self._stretches.append(_Stretch(shard, segment.first_row, stop_row, start - segment.first_row))
+                self._stretches.append(_Stretch(shard, run.first_row, stop_row, start - run.first_row))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.manifest, self._open_shards)
@@ -134,12 +134,12 @@ class Store:
 
     def place(self, row: int) -> str:
         """Return where a row is, as in "chats.jsonl, line 212"."""
-        index = bisect_right(self._segment_starts, row) - 1
-        part, segment = self._segments[index]
-        shard, within = self._shards[segment.shard], int(row) - self._segment_starts[index]
-        own_row = segment.first_row + within
-        line = int(shard.arrays["rows.line"][own_row]) + segment.lines_before
-        for chunk in shard.header.chunks[segment.first_chunk : segment.stop_chunk]:
+        index = bisect_right(self._run_starts, row) - 1
+        part, run = self._runs[index]
+        shard, within = self._shards[run.shard], int(row) - self._run_starts[index]
+        own_row = run.first_row + within
+        line = int(shard.arrays["rows.line"][own_row]) + run.lines_before
+        for chunk in shard.header.chunks[run.first_chunk : run.stop_chunk]:
             within -= chunk.rows
             if within < 0:
                 break
@@ -148,7 +148,7 @@ class Store:
         span = files[bisect_right(files, own_row, key=lambda span: span.first_row) - 1]
         return f"{span.name or part.name}, {span.unit} {line}"
 
-    def describe(self) -> None:
+    def check_and_fill_manifest(self) -> None:
         """Fill in the manifest's `columns` and `content`. Raises a `DataError` if the shards' columns disagree."""
         pieces = self.pieces()
         for name in pieces[0].columns if pieces else ():

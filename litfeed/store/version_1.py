@@ -17,7 +17,7 @@ from litfeed.examples import Examples
 from litfeed.ragged import Array, Ragged
 from litfeed.store.checksum import checksums, combine
 from litfeed.store.encoded import FileSpan
-from litfeed.store.manifest import MANIFEST, Manifest, PartRecord, Segment
+from litfeed.store.manifest import MANIFEST, ChunkRun, Manifest, PartRecord
 from litfeed.store.shard import ChunkRecord, Header, Shard
 from litfeed.store.store import Store, common_dtype
 
@@ -34,8 +34,8 @@ def read_summary(folder: Path) -> tuple[Manifest, dict[Path, str]] | None:
         return None
     parts, first_row = [], 0
     for index, part in enumerate(record["parts"]):
-        segment = Segment(0, index, index + 1, first_row, part["rows"], lines_before=0)
-        parts.append(PartRecord(part["name"], part["digest"], part["rows"], [segment]))
+        run = ChunkRun(0, index, index + 1, first_row, part["rows"], lines_before=0)
+        parts.append(PartRecord(part["name"], part["digest"], part["rows"], [run]))
         first_row += part["rows"]
     digests = {folder / name: file["digest"] for name, file in record["arrays"].items()}
     return Manifest(1, record["source"], parts=parts), digests

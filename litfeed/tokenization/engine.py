@@ -133,6 +133,11 @@ class Engine:
         if is_worth_loading and self.use_fast_backend and self.definition and not self._loading:
             self._loading = fast_backends.load_in_background(self.definition)
 
+    def wait_until_loaded(self) -> None:
+        """Wait for the fast backend to finish loading, if it has begun to."""
+        if self._loading is not None:
+            self.is_fast  # noqa: B018 - asking waits for it, and checks it against the tokenizer
+
     @property
     def is_fast(self) -> bool:
         """Whether fastokens is in use. Waits for it to load."""

@@ -11,7 +11,7 @@ import pytest
 from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import ModelCheckpoint
 
-from litfeed import DataError, InstructionDataModule
+from litfeed import DataError, Encoder, InstructionDataModule
 from litfeed.store.shard import Shard
 from tests.helpers import (
     Stranger,
@@ -72,6 +72,25 @@ def test_a_killed_build_keeps_its_finished_shards():
     finished = sum(Shard.open(path).row_count for path in shards())
     assert examples(make_data(transform=die_at_row_40)) == expected()
     assert 30 <= finished <= 40 and len(tallied()) == 40 + len(ROWS) - finished
+
+
+def test_a_row_that_failed_for_an_outside_cause_is_tried_again():
+    def look_up(row):
+        return row | {"completion": row["completion"] + Path("ending").read_text()}
+
+    with pytest.raises(DataError, match="line 1: the transform raised FileNotFoundError"):
+        make_data(transform=look_up).prepare_data()
+    Path("ending").touch()
+    assert examples(make_data(transform=look_up)) == expected()
+
+
+def test_an_encoders_own_file_is_not_blamed_on_the_cache():
+    class Reads(Encoder):
+        def encode(self, records, events):
+            return Path("table").read_text()
+
+    with pytest.raises(FileNotFoundError, match="table"):
+        make_data(encoder=Reads()).prepare_data()
 
 
 def test_two_jobs_build_once():

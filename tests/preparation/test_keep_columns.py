@@ -68,7 +68,20 @@ def test_arrays_are_padded_and_never_cut():
 
 
 @pytest.mark.parametrize(
-    "values", [["007", "8"], [1, None], [1, "a"], [[1], 2], [[[1], [1, 2]], []], [{"a": [1]}, ["x"]], [[1], [[1]]]]
+    "values",
+    [
+        [2**63 + 5, 1],
+        [2**63 + 5, 2**63],
+        [1700000001.5, 2.5],
+        [2**30 + 1, 0.5],
+        ["007", "8"],
+        [1, None],
+        [1, "a"],
+        [[1], 2],
+        [[[1], [1, 2]], []],
+        [{"a": [1]}, ["x"]],
+        [[1], [[1]]],
+    ],
 )
 def test_anything_else_is_a_list_wherever_the_odd_value_is(values, tmp_path):
     first, second = with_column(values)
@@ -80,8 +93,8 @@ def test_anything_else_is_a_list_wherever_the_odd_value_is(values, tmp_path):
     assert found == values
 
 
-def test_a_dotted_path_a_field_and_a_column_that_is_otherwise_refused():
-    assert kept(with_column([{"source": "web"}], "meta"), "meta.source") == ["web"]
+def test_a_dotted_path_a_field_and_a_column_that_is_otherwise_refused(log):
+    assert kept(with_column([{"source": "web"}], "meta"), "meta.source") == ["web"] and len(log) == 2
     assert kept(instruction_rows(1), "completion") == [instruction_rows(1)[0]["completion"]]
     assert kept(with_column([["a", "b"]], "choices"), "choices") == [["a", "b"]]
     rows = with_column(["far out at sea"], "context")

@@ -9,7 +9,7 @@ import pytest
 
 from litfeed import ChatDataModule, DataError
 from litfeed.cli import main
-from tests.helpers import ROOT, chat, examples, instruction_rows, tiny_tokenizer, write_jsonl
+from tests.helpers import ROOT, chat, examples, instruction_rows, shards, tiny_tokenizer, write_jsonl
 
 
 def note_process(row):
@@ -26,6 +26,15 @@ def prepare_on_a_cluster():
     assert list(Path().glob("*.pid")) and not Path(f"{os.getpid()}.pid").exists()
     with pytest.raises(DataError, match="row 1: the chat is 1"):
         ChatDataModule([{"messages": 1}], "tiny", ray_address="auto").prepare_data()
+    # The workers keep the folder that they started in, so to them this path is another folder, as on another machine.
+    Path("apart").mkdir()
+    Path("set").rename("apart/moved")
+    os.chdir("apart")
+    options = {"cache_dir": "/proc/self/cwd/own-cache", "ray_address": "auto"}
+    unshared = examples(ChatDataModule("/proc/self/cwd/moved", "../tiny", **options))
+    assert shards("own-cache") and not Path("../own-cache").exists()
+    Path("moved").rename("../set")
+    assert unshared == examples(ChatDataModule("../set", "../tiny"))
 
 
 def test_ray_gives_the_same_examples_in_the_same_order(tmp_path):

@@ -51,6 +51,16 @@ def test_the_examples_and_a_position_do_not_depend_on_the_workers(form):
         assert row_ids(resumed) == row_ids(whole.loader())[5:]
 
 
+def test_kept_values_keep_their_types_whatever_the_workers():
+    values = [*range(200), *[0.5] * 160, "text"]
+    path = write([row | {"kept": value} for row, value in zip(instruction_rows(361), values, strict=True)], "jsonl")
+    found = []
+    for workers in (1, 3):
+        options = {"keep_columns": ["kept"], "prepare_workers": workers, "cache_dir": f"{workers}"}
+        found.append([row["kept"] for row in examples(InstructionDataModule(path, tiny_tokenizer(), **options))])
+    assert found[0] == values and repr(found[0]) == repr(found[1])
+
+
 def test_workers_read_their_own_ranges():
     def prepare():
         def bytes_read():
@@ -138,7 +148,7 @@ def test_open_shards_hold_no_file_descriptors():
     def open_many():
         limit = len(list(Path("/proc/self/fd").iterdir())) + 10
         resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
-        assert len([data.stores("train") for _ in range(20)]) == 20
+        assert len([data.with_options().stores("train") for _ in range(20)]) == 20
 
     data = InstructionDataModule(write(instruction_rows(100), "folder"), tiny_tokenizer())
     data.prepare_data()

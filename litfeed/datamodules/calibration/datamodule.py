@@ -113,7 +113,7 @@ class CalibrationDataModule(TemplateOptions, DataModule):
         count = self._count_asked_of(selection.source_id) if split == "train" else None
         if self._chunk_width:
             return ChunkView(selection, self._chunk_width, count)
-        return RowView(selection, self.limit, count)
+        return RowView(selection, self.overflow_policy, count)
 
     def make_splits(self, predicting: bool) -> dict[str, Split]:
         if predicting and self.predict_source is not None:
@@ -151,12 +151,12 @@ class CalibrationDataModule(TemplateOptions, DataModule):
             return self.source
         return AsDataLoader(super().loader(split, **options)) if self.sources else None
 
-    def trainer_loader(self, split: str) -> Any:
+    def loader_for_trainer(self, split: str) -> Any:
         if isinstance(self.source, DataLoader):
             return self.source
         if not self.sources and self.trainer is not None:
             return []  # Lightning takes no None
-        return super().trainer_loader(split)
+        return super().loader_for_trainer(split)
 
     @property
     def _chunk_width(self) -> int | None:

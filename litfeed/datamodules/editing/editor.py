@@ -151,7 +151,7 @@ class EditorDataModule(DataModule):
 
     @property
     def limits(self) -> Limits:
-        common = self.limit
+        common = self.overflow_policy
         return {
             EDITOR: common.for_stream("editor text", "editor_max_length", self.editor_max_length),
             TARGET: common.for_stream("target text", "target_max_length", self.target_max_length),

@@ -45,7 +45,7 @@ class PreferenceDataModule(TemplateOptions, DataModule):
     def make_view(self, selection: Selection, split: str) -> View:
         if "label" in selection.store.examples.columns:
             return super().make_view(selection, split)
-        return PairView(selection, self.limit, packed=self.sampler_for(split).packs)
+        return PairView(selection, self.overflow_policy, packed=self.sampler_for(split).packs)
 
     def make_splits(self, predicting: bool) -> dict[str, Split]:
         splits = super().make_splits(predicting)

@@ -130,7 +130,7 @@ class ClassificationDataModule(ClassesDataModule):
         check_choice("problem_type", self.given["problem_type"], None, SINGLE_LABEL, MULTI_LABEL, REGRESSION)
 
     def make_encoder(self) -> Encoder:
-        return ClassificationEncoder(self.limit, self.label_separator, call_settings(self.engine))
+        return ClassificationEncoder(self.overflow_policy, self.label_separator, call_settings(self.engine))
 
     def find_labels(self, stores: list[Store]) -> Labels:
         return Labels.find(stores, self.given["label_names"], self.given["problem_type"])

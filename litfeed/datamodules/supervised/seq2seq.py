@@ -145,8 +145,10 @@ class Seq2SeqDataModule(SupervisedDataModule):
         check_count("max_target_length", self.max_target_length)
 
     def make_encoder(self) -> Encoder:
-        source_limit = self.limit.for_stream("source")
-        target_limit = self.limit.for_stream("target", "max_target_length", self.max_target_length or self.length_limit)
+        source_limit = self.overflow_policy.for_stream("source")
+        target_limit = self.overflow_policy.for_stream(
+            "target", "max_target_length", self.max_target_length or self.length_limit
+        )
         return Seq2SeqEncoder(self.prefix, source_limit, target_limit, call_settings(self.engine))
 
     def make_labelled_view(self, selection: Selection) -> View:

@@ -1,7 +1,7 @@
 """Cutting a source into work.
 
-A **batch** is the chunks that are encoded in one call. Batches depend on the source alone, so the examples cannot
-depend on the workers. A **task** is the batches that one worker takes at a time and writes as one shard; its size does
+A **chunk group** is the chunks that are encoded in one call. Groups depend on the source alone, so the examples cannot
+depend on the workers. A **job** is the groups that one worker takes at a time and writes as one shard; its size does
 depend on the workers.
 """
 
@@ -13,11 +13,11 @@ from litfeed.sources import Chunk, Part, ReadOptions
 from litfeed.sources.part import CHUNK_BYTES, Range
 from litfeed.store.shard import ChunkId
 
-_BATCH_BYTES = CHUNK_BYTES // 2
-_MOST_CHUNKS_A_BATCH = 1024
-# Chunks that the parent reads wait in its memory, a few tasks for every worker.
+_GROUP_BYTES = CHUNK_BYTES // 2
+_MOST_CHUNKS_A_GROUP = 1024
+# Chunks that the parent reads wait in its memory, a few jobs for every worker.
 _MOST_SENT_BYTES = 8 * CHUNK_BYTES
-_TASKS_A_WORKER = 3
+_JOBS_A_WORKER = 3
 
 
 class NumberedChunk(NamedTuple):
@@ -27,7 +27,7 @@ class NumberedChunk(NamedTuple):
 
 
 @dataclass
-class Batch:
+class ChunkGroup:
     """Chunks that have been read."""
 
     chunks: list[NumberedChunk]
@@ -43,33 +43,33 @@ class NumberedRange(NamedTuple):
 
 
 @dataclass
-class Unread:
+class PendingRanges:
     """One range, or several small ones, for a worker to read itself."""
 
     ranges: list[NumberedRange]
     size: int
 
-    def batches(self, options: ReadOptions, done: Container[ChunkId]) -> Iterator[Batch]:
+    def chunk_groups(self, options: ReadOptions, done: Container[ChunkId]) -> Iterator[ChunkGroup]:
         """Read the ranges, leaving out the chunks that an interrupted build has already written."""
-        batch, parts = Batch([], 0), {}
+        group, parts = ChunkGroup([], 0), {}
         for part_number, range_number, part, own_range in self.ranges:
             for number, chunk in enumerate((part if own_range is None else own_range).chunks(options)):
                 chunk_id = part_number, range_number, number
                 if chunk_id in done:
                     continue
-                batch.chunks.append(NumberedChunk(chunk_id, part.name, chunk))
-                batch.size += chunk.size
+                group.chunks.append(NumberedChunk(chunk_id, part.name, chunk))
+                group.size += chunk.size
                 parts[part_number] = part
-                if batch.size >= _BATCH_BYTES or len(batch.chunks) == _MOST_CHUNKS_A_BATCH:
+                if group.size >= _GROUP_BYTES or len(group.chunks) == _MOST_CHUNKS_A_GROUP:
                     _check_unchanged(parts.values())
-                    yield batch
-                    batch, parts = Batch([], 0), {}
-        if batch.chunks:
+                    yield group
+                    group, parts = ChunkGroup([], 0), {}
+        if group.chunks:
             _check_unchanged(parts.values())
-            yield batch
+            yield group
 
 
-Task = list[Batch | Unread]
+Job = list[ChunkGroup | PendingRanges]
 
 
 @dataclass
@@ -96,42 +96,43 @@ class Work:
         """How much text makes a full shard. It grows with the source, as a process can map only 65,000 files."""
         return min(max((self.size or 0) // 4096, 32 * CHUNK_BYTES), 512 * CHUNK_BYTES)
 
-    def tasks(self, workers: int, workers_can_read: bool) -> Iterator[Task]:
-        """Return tasks that start small, grow to a full shard, and shrink again so that the workers end together."""
-        task: Task = []
+    def jobs(self, workers: int, workers_can_read: bool) -> Iterator[Job]:
+        """Return jobs that start small, grow to a full shard, and shrink again so that the workers end together."""
+        job: Job = []
         handed_out = size = 0
         for item in self._items(workers, workers_can_read):
-            task.append(item)
+            job.append(item)
             size += item.size
-            left = handed_out if self.size is None else self.size - handed_out
-            most = self.shard_bytes if isinstance(item, Unread) else _MOST_SENT_BYTES
-            if size >= min(min(handed_out, left) // (_TASKS_A_WORKER * workers), most):
-                yield task
-                task, handed_out, size = [], handed_out + size, 0
-        if task:
-            yield task
+            # The size of a compressed source is an estimate. Past it, as without one, jobs only grow.
+            left = self.size - handed_out if self.size and handed_out < self.size else handed_out
+            most = self.shard_bytes if isinstance(item, PendingRanges) else _MOST_SENT_BYTES
+            if size >= min(min(handed_out, left) // (_JOBS_A_WORKER * workers), most):
+                yield job
+                job, handed_out, size = [], handed_out + size, 0
+        if job:
+            yield job
 
-    def _items(self, workers: int, workers_can_read: bool) -> Iterator[Batch | Unread]:
+    def _items(self, workers: int, workers_can_read: bool) -> Iterator[ChunkGroup | PendingRanges]:
         """A range that is too large a share for one worker, such as a lone compressed file, is read here instead."""
-        fair_share = max((self.size or 0) // (_TASKS_A_WORKER * workers), 2 * CHUNK_BYTES)
-        for unread in self._grouped_ranges():
-            is_local = all(each.range is not None for each in unread.ranges)
-            if workers_can_read and is_local and unread.size <= fair_share:
-                yield unread
+        fair_share = max((self.size or 0) // (_JOBS_A_WORKER * workers), 2 * CHUNK_BYTES)
+        for pending in self._pending_ranges():
+            workers_can_open = all(each.range is not None for each in pending.ranges)
+            if workers_can_read and workers_can_open and pending.size <= fair_share:
+                yield pending
             else:
-                yield from unread.batches(self.options, self.done)
+                yield from pending.chunk_groups(self.options, self.done)
 
-    def _grouped_ranges(self) -> Iterator[Unread]:
-        group = Unread([], 0)
+    def _pending_ranges(self) -> Iterator[PendingRanges]:
+        group = PendingRanges([], 0)
         for part_number, part in self.parts.items():
             ranges = part.ranges(self.options)
             for number, own_range in enumerate([None] if ranges is None else ranges):
                 size = part.size if own_range is None else own_range.size
                 group.ranges.append(NumberedRange(part_number, number, part, own_range))
-                group.size += _BATCH_BYTES if size is None else size
-                if group.size >= _BATCH_BYTES or len(group.ranges) == _MOST_CHUNKS_A_BATCH:
+                group.size += _GROUP_BYTES if size is None else size
+                if group.size >= _GROUP_BYTES or len(group.ranges) == _MOST_CHUNKS_A_GROUP:
                     yield group
-                    group = Unread([], 0)
+                    group = PendingRanges([], 0)
         if group.ranges:
             yield group
 
