@@ -80,7 +80,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("chat", "pairs", "text"):
         parser.add_argument(name, type=Path, help="a JSONL file")
-    parser.add_argument("--megabytes", type=int, default=1000, help="repeat each file to this size for the large build")
+    parser.add_argument("--megabytes", type=int, default=2000, help="repeat each file to this size for the large build")
     options = parser.parse_args()
     files = {"Chat": options.chat, "Instruction": options.pairs, "Text": options.text}
     with tempfile.TemporaryDirectory() as folder:

@@ -13,43 +13,51 @@ _COUNTED_AT_ONCE = 1024
 _SEVERAL_RUNS = -1
 
 
-class _Runs:
-    """Finds windows in the shards. A run is documents that lie side by side in one shard, so most windows are in one.
+class _WindowLocations:
+    """Where each window lies in the shards.
+
+    A run is documents that lie side by side in one shard. Most windows are within one run, and so are one stretch.
 
     Args:
         ids: The store's tokens.
-        starts: Where among them each selected document starts.
-        stops: Where it stops.
-        bounds: The documents' offsets when only they are laid end to end. A window's position counts likewise.
+        spans: Where among them each selected document starts and stops.
+        starts: Where each window starts, when only the selected documents are laid end to end.
+        sizes: The tokens in each window.
     """
 
-    def __init__(self, ids: Ragged, starts: Array, stops: Array, bounds: Array) -> None:
-        shards, shard_starts = ids.shard_of(starts)
-        firsts = np.flatnonzero(np.append(True, (starts[1:] != stops[:-1]) | (shards[1:] != shards[:-1])))
-        self.shards = shards[firsts]
-        self.ends = np.append(bounds[firsts[1:]], bounds[-1])
-        self.shifts = starts[firsts] - shard_starts[firsts] - bounds[firsts]
-        """What to add to a position within each run to get that in its shard."""
+    def __init__(self, ids: Ragged, spans: tuple[Array, Array], starts: Array, sizes: Array) -> None:
+        document_starts, document_stops = spans
+        bounds = offsets_of(document_stops - document_starts)
+        shards, shard_starts = ids.shard_of(document_starts)
+        breaks = (document_starts[1:] != document_stops[:-1]) | (shards[1:] != shards[:-1])
+        openers = np.flatnonzero(np.append(True, breaks))
+        run_bounds = np.append(bounds[openers], bounds[-1])
+        shifts = document_starts[openers] - shard_starts[openers] - bounds[openers]
 
-    def locate_all(self, starts: Array, sizes: Array) -> Array:
-        """Return `[3, windows]`: each window's shard, or `_SEVERAL_RUNS`, and its start and stop in that shard."""
-        runs = self.ends.searchsorted(starts, "right")
-        shards = np.where(starts + sizes > self.ends[runs], _SEVERAL_RUNS, self.shards[runs])
-        own_starts = starts + self.shifts[runs]
-        stretches = np.stack([shards, own_starts, own_starts + sizes])
-        return stretches.astype(np.int32) if stretches.max(initial=0) < 2**31 else stretches
+        def stretches(runs: Array, starts: Array, stops: Array) -> Array:
+            starts, stops = np.maximum(starts, run_bounds[runs]), np.minimum(stops, run_bounds[runs + 1])
+            return np.stack([shards[openers[runs]], starts + shifts[runs], stops + shifts[runs]])
 
-    def locate(self, start: int, size: int) -> Location:
-        """Return a window's stretch in each run that it touches."""
-        start, stop = int(start), int(start + size)
-        run = int(self.ends.searchsorted(start, "right"))
-        shards, starts, stops = [], [], []
-        while start < stop:
-            end, shift = min(self.ends.item(run), stop), self.shifts.item(run)
-            shards.append(self.shards.item(run))
-            starts.append(start + shift)
-            stops.append(end + shift)
-            start, run = end, run + 1
+        stops = starts + sizes
+        first_runs = run_bounds.searchsorted(starts, "right") - 1
+        crossing = np.flatnonzero(stops > run_bounds[first_runs + 1])
+        counts = run_bounds.searchsorted(stops[crossing]) - first_runs[crossing]
+        offsets = offsets_of(counts)
+        runs = np.arange(offsets[-1]) + (first_runs[crossing] - offsets[:-1]).repeat(counts)
+        self._crossing = stretches(runs, starts[crossing].repeat(counts), stops[crossing].repeat(counts))
+        """`[3, stretches]`: the shard, start and stop of every stretch of the windows that touch several runs."""
+        table = stretches(first_runs, starts, stops)
+        table[0, crossing], table[1, crossing], table[2, crossing] = _SEVERAL_RUNS, offsets[:-1], offsets[1:]
+        self._table = table.astype(np.int32) if table.max(initial=0) < 2**31 else table
+        """`[3, windows]`: likewise; or `_SEVERAL_RUNS`, and where the window's stretches are in `_crossing`."""
+
+    def __getitem__(self, indices: Array) -> Location:
+        shards, starts, stops = self._table[:, indices].tolist()
+        at = 0
+        for _ in range(shards.count(_SEVERAL_RUNS)):
+            at = shards.index(_SEVERAL_RUNS, at)
+            place = slice(at, at + 1)
+            shards[place], starts[place], stops[place] = self._crossing[:, starts[at] : stops[at]].tolist()
         return shards, starts, stops
 
 
@@ -82,25 +90,24 @@ class WindowView(View):
         if selection.share[0] > 0:
             self.guesses.append("there are too few documents to hold out whole ones, so the last tokens are held out")
         starts, stops = self.document_spans(documents)
-        # `bounds`, `edges` and `_starts` count the tokens of the selected documents alone, as if they lay end to end.
+        # `bounds`, `edges` and `window_starts` count only the selected documents' tokens, laid end to end.
         bounds = offsets_of(stops - starts)
         edges = self._edges(documents, bounds, joined)
         sizes = np.diff(edges)
         counts = np.where(sizes > 0, np.maximum(-(-(sizes - self._overlap) // stride), 1), 0)
         ordinals = np.arange(counts.sum()) - offsets_of(counts)[:-1].repeat(counts)
-        self._starts = edges[:-1].repeat(counts) + ordinals * stride
+        window_starts = edges[:-1].repeat(counts) + ordinals * stride
         self._has_context = ordinals > 0
-        self.lengths = self._sizes = np.minimum(edges[1:].repeat(counts) - self._starts, width)
-        self.documents = documents[bounds.searchsorted(self._starts, "right") - 1]
+        self.lengths = self._sizes = np.minimum(edges[1:].repeat(counts) - window_starts, width)
+        self.documents = documents[bounds.searchsorted(window_starts, "right") - 1]
         self.rows = self.store.source_rows[self.documents]
-        self._runs = _Runs(self.served.ids, starts, stops, bounds)
-        self._stretches = self._runs.locate_all(self._starts, self._sizes)
+        self._locations = _WindowLocations(self.served.ids, (starts, stops), window_starts, self._sizes)
         self._along_tokens = self.served.per_token()
         self.targets = self._count_targets()
 
     def take(self, indices: Array) -> Examples:
         lengths, served = self._sizes[indices], self.served
-        location, offsets = self._locate(indices), offsets_of(lengths)
+        location, offsets = self._locations[indices], offsets_of(lengths)
         columns: dict[str, Column] = {
             name: Ragged(served.ragged(name).gather(location), offsets) for name in self._along_tokens
         }
@@ -129,16 +136,6 @@ class WindowView(View):
         if CONTINUES in stored.columns:
             document_starts = document_starts[~stored.numbers(CONTINUES)[documents]]
         return np.append(document_starts, last).clip(first, last)
-
-    def _locate(self, indices: Array) -> Location:
-        shards, starts, stops = self._stretches[:, indices].tolist()
-        if _SEVERAL_RUNS in shards:
-            for at in reversed([at for at, shard in enumerate(shards) if shard == _SEVERAL_RUNS]):
-                window, place = indices[at], slice(at, at + 1)
-                shards[place], starts[place], stops[place] = self._runs.locate(
-                    self._starts[window], self._sizes[window]
-                )
-        return shards, starts, stops
 
     def _count_targets(self) -> Array:
         if not len(self) or self.served.columns.keys().isdisjoint(("labels", TRAINED)):

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import filelock
@@ -100,7 +101,9 @@ class Cache:
     def delete_unused_shards(self, key: str, borrowed: Iterable[Path]) -> None:
         """Delete the shards in an entry's folder, and those that it `borrowed`, unless some entry still lists them."""
         unused = {*(self.entries / key).glob(f"*{SUFFIX}*"), *borrowed}
-        for folder in self.entries.glob(f"{_encoding_of(key)}-*"):
+        for folder in chain([self.entries / key], self.entries.glob(f"{_encoding_of(key)}-*")):
+            if not unused:  # as after most builds, so the other manifests need not be read
+                return
             if (folder / DRAFT).exists():  # its build may go on from any shard in its folder
                 unused = {path for path in unused if path.parent != folder}
             for name in (DRAFT, MANIFEST):  # in this order, as a draft becomes a manifest
