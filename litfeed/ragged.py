@@ -99,10 +99,10 @@ class Ragged:
         """Return `values[positions]`, for positions that ascend."""
         return self.values[positions]
 
-    def shard_of(self, positions: Array) -> tuple[Array, Array]:
-        """Return the shard that holds each position, and where that shard starts. Here all values are in one."""
-        zeros = np.zeros(len(positions), np.int64)
-        return zeros, zeros
+    @property
+    def shard_starts(self) -> Array:
+        """Where in `values` each shard starts. Here all values are in one."""
+        return self.offsets[:1]
 
     def replace(self, indices: Array, others: Ragged) -> Ragged:
         """Return a copy with `others` in place of the sequences at `indices`."""
@@ -182,12 +182,13 @@ class ShardedRagged(Ragged):
     def __getitem__(self, index: int) -> Array:
         return self.gather(self.locate(self.offsets[index : index + 1], self.offsets[index + 1 : index + 2]))
 
-    def shard_of(self, positions: Array) -> tuple[Array, Array]:
-        shards = self._inner_starts.searchsorted(positions, "right")
-        return shards, self._starts[shards]
+    @property
+    def shard_starts(self) -> Array:
+        return self._starts[:-1]
 
     def locate(self, starts: Array, stops: Array) -> Location:
-        shards, shard_starts = self.shard_of(starts)
+        shards = self._inner_starts.searchsorted(starts, "right")
+        shard_starts = self._starts[shards]
         return shards.tolist(), (starts - shard_starts).tolist(), (stops - shard_starts).tolist()
 
     def gather(self, location: Location) -> Array:

@@ -21,22 +21,23 @@ class _WindowLocations:
     Args:
         ids: The store's tokens.
         spans: Where among them each selected document starts and stops.
-        starts: Where each window starts, when only the selected documents are laid end to end.
+        bounds: The documents' offsets when only they are laid end to end.
+        starts: Where each window starts, counted likewise.
         sizes: The tokens in each window.
     """
 
-    def __init__(self, ids: Ragged, spans: tuple[Array, Array], starts: Array, sizes: Array) -> None:
+    def __init__(self, ids: Ragged, spans: tuple[Array, Array], bounds: Array, starts: Array, sizes: Array) -> None:
         document_starts, document_stops = spans
-        bounds = offsets_of(document_stops - document_starts)
-        shards, shard_starts = ids.shard_of(document_starts)
-        breaks = (document_starts[1:] != document_stops[:-1]) | (shards[1:] != shards[:-1])
-        openers = np.flatnonzero(np.append(True, breaks))
+        opens_run = np.concatenate([[True], document_starts[1:] != document_stops[:-1], [True]])
+        opens_run[document_starts.searchsorted(ids.shard_starts)] = True
+        openers = np.flatnonzero(opens_run[:-1])
         run_bounds = np.append(bounds[openers], bounds[-1])
-        shifts = document_starts[openers] - shard_starts[openers] - bounds[openers]
+        shards = ids.shard_starts.searchsorted(document_starts[openers], "right") - 1
+        shifts = document_starts[openers] - ids.shard_starts[shards] - bounds[openers]
 
         def stretches(runs: Array, starts: Array, stops: Array) -> Array:
             starts, stops = np.maximum(starts, run_bounds[runs]), np.minimum(stops, run_bounds[runs + 1])
-            return np.stack([shards[openers[runs]], starts + shifts[runs], stops + shifts[runs]])
+            return np.stack([shards[runs], starts + shifts[runs], stops + shifts[runs]])
 
         stops = starts + sizes
         first_runs = run_bounds.searchsorted(starts, "right") - 1
@@ -101,7 +102,7 @@ class WindowView(View):
         self.lengths = self._sizes = np.minimum(edges[1:].repeat(counts) - window_starts, width)
         self.documents = documents[bounds.searchsorted(window_starts, "right") - 1]
         self.rows = self.store.source_rows[self.documents]
-        self._locations = _WindowLocations(self.served.ids, (starts, stops), window_starts, self._sizes)
+        self._locations = _WindowLocations(self.served.ids, (starts, stops), bounds, window_starts, self._sizes)
         self._along_tokens = self.served.per_token()
         self.targets = self._count_targets()
 
