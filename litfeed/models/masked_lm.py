@@ -23,7 +23,7 @@ class MaskedLM(Model):
     Args:
         model: A name on the Hub, a folder, or a `transformers` model.
         pretrained: Load the trained weights. If false, the weights are random.
-        config: Changes to the model's configuration, such as `{"num_is_mask_layers": 2}`.
+        config: Changes to the model's configuration, such as `{"num_hidden_layers": 2}`.
         learning_rate: AdamW's peak learning rate.
         weight_decay: AdamW's weight decay.
         warmup_steps: Steps over which the learning rate rises. It then falls linearly to zero at the last step.

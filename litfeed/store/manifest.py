@@ -27,14 +27,14 @@ class ChunkRun(NamedTuple):
     """The lines of the part's earlier ranges, which the worker that wrote the shard could not know."""
 
 
-class PartRecord(msgspec.Struct):
+class PartRecord(msgspec.Struct, forbid_unknown_fields=True):
     name: str
     digest: str
     rows: int = 0
     chunk_runs: list[ChunkRun] = []
 
 
-class Manifest(msgspec.Struct):
+class Manifest(msgspec.Struct, forbid_unknown_fields=True):
     format: int
     source: str
     """The source's name, for messages and for people who list the cache."""
@@ -50,5 +50,7 @@ class Manifest(msgspec.Struct):
 
 def read_manifest(path: Path) -> Manifest | None:
     """Return the manifest, or None if the file is missing or damaged."""
-    record = read_record(path)
-    return None if record is None else msgspec.convert(record, Manifest)
+    try:
+        return msgspec.convert(read_record(path), Manifest)
+    except msgspec.ValidationError:
+        return None

@@ -48,7 +48,7 @@ class Engine:
         tokenizer: The loaded tokenizer.
         processor: The processor, if one was given.
         definition: The tokenizer as `tokenizer.json` text, or None if it encodes in Python.
-        trusts_quick: Whether a fast backend may be used. Clear it after an `EngineMismatch`.
+        use_fast_backend: Whether a fast backend may be used. Clear it after an `EngineMismatch`.
 
     Example:
         >>> Engine("distilbert/distilgpt2").encode(["Hello world"])[0].tolist()

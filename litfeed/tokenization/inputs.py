@@ -35,7 +35,7 @@ class InputEncoder:
         target: Whether the texts are a decoder's, to which some tokenizers add other special tokens.
 
     Attributes:
-        room: How many tokens of text fit beside the special tokens, or None if there is no limit.
+        max_text_tokens: How many tokens of text fit beside the special tokens, or None if there is no limit.
     """
 
     def __init__(self, engine: Engine, limit: int | None, parts: int = 1, target: bool = False) -> None:
