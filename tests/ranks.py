@@ -5,17 +5,23 @@ import os
 import pickle
 import socket
 import tempfile
+import threading
 import traceback
 from pathlib import Path
 
 import torch
 from lightning.pytorch.utilities import rank_zero_only
+from tqdm.auto import tqdm
 
 TIMEOUT = 180
 
 
 def fork(function, *arguments):
-    process = multiprocessing.get_context("fork").Process(target=function, args=arguments)
+    def run():
+        tqdm.set_lock(threading.RLock())  # the parent's is shared between processes, and a killed child would keep it
+        function(*arguments)
+
+    process = multiprocessing.get_context("fork").Process(target=run)
     process.start()
     return process
 
