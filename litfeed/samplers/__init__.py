@@ -1,13 +1,18 @@
-"""Samplers group examples into the batches of an epoch, going by their lengths alone."""
+"""Samplers group examples into the batches of an epoch, going by their lengths."""
 
 from litfeed.samplers.base import Plan, Sampler
-from litfeed.samplers.fixed_size import BucketSampler, LongestFirstSampler, RandomSampler
+from litfeed.samplers.equal_labels import EqualLabelsSampler
+from litfeed.samplers.fixed_size import BucketSampler, EqualCountSampler, LongestFirstSampler, RandomSampler
 from litfeed.samplers.packing import PackingSampler
-from litfeed.samplers.token_budget import SourceOrderSampler, TokenBudgetSampler
+from litfeed.samplers.token_budget import TokenBudgetSampler
+from litfeed.samplers.unsorted import MixedLengthSampler, SourceOrderSampler
 
 __all__ = [
     "BucketSampler",
+    "EqualCountSampler",
+    "EqualLabelsSampler",
     "LongestFirstSampler",
+    "MixedLengthSampler",
     "PackingSampler",
     "Plan",
     "RandomSampler",

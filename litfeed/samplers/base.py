@@ -3,18 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from litfeed.errors import DataError
 from litfeed.ragged import Array, Ragged
+from litfeed.samplers.ordering import longest_first
+from litfeed.samplers.steps import BatchSizes, deal_into_steps, shuffle_steps
 
 DEFAULT_BUDGET = 4096
 
 # In a sequence of this length attention costs as much as the rest of a layer: 12 times a hidden size of 2,048.
 # So a token costs 1 + length / ATTENTION_SPAN.
 ATTENTION_SPAN = 24_576
-_LENGTH_STRATA = 8
 
 Batches = Ragged | Sequence[Sequence[int] | Array]
 """For each batch, the indices of its examples."""
@@ -47,8 +49,8 @@ class Sampler:
     """Base class of the samplers. A subclass defines `batches`, and this class shares them among the ranks.
 
     Args:
-        shuffle: Give the steps in random order, each made of batches of similar cost. If false, the batches keep the
-            order in which `batches` returns them.
+        shuffle: Give the steps in random order, each made of batches that are alike in cost and unlike in length. If
+            false, the batches keep the order in which `batches` returns them.
         costliest_first: Start each epoch with its costliest step, so that running out of memory happens at once.
 
     Example:
@@ -62,6 +64,8 @@ class Sampler:
     costliest_first = False
     packs = False
     """Whether a batch's examples are concatenated, which needs a packing collator."""
+    equal_counts = False
+    """Whether the number of examples in a batch has nothing to do with their length."""
 
     def __init__(self, *, shuffle: bool = True, costliest_first: bool = False) -> None:
         self.shuffle = shuffle
@@ -84,9 +88,23 @@ class Sampler:
         widths = batches.reduce(np.maximum)
         return batches.lengths * widths * (1 + widths / ATTENTION_SPAN)
 
+    def for_ranks(self, world_size: int) -> Self:
+        """Return the sampler that forms the batches for this many ranks. Override this if their number matters."""
+        return self
+
+    def for_examples(self, lengths: Array, labels: Array, members: Array) -> Self:
+        """Return the sampler to batch some examples of a split with. Override this if their lengths are not enough.
+
+        Args:
+            lengths: The tokens in each example of the whole split.
+            labels: The trained tokens in each.
+            members: The examples to be batched.
+        """
+        return self
+
     def steps(self, lengths: Array, world_size: int) -> int:
         """Return the number of batches that each rank gets in an epoch."""
-        return math.ceil(self.count(lengths) / world_size) if len(lengths) else 0
+        return math.ceil(self.for_ranks(world_size).count(lengths) / world_size) if len(lengths) else 0
 
     def plan(
         self, lengths: Array, *, seed: int = 0, epoch: int = 0, world_size: int = 1, steps: int | None = None
@@ -105,18 +123,22 @@ class Sampler:
             return Plan(Ragged.from_lists([], np.int64), world_size)
         rng = np.random.default_rng([seed, epoch])
         batch_count = steps * world_size
-        batches = self._validate(self.batches_within(lengths, rng, batch_count), len(lengths), batch_count)
-        batches = _split_to_count(batches, batch_count)
+        formed = self.for_ranks(world_size).batches_within(lengths, rng, batch_count)
+        batches = self._validate(formed, len(lengths), batch_count)
+        batches = _split_to_count(batches, batch_count, rng if self.shuffle and world_size > 1 else None)
         if not (self.shuffle or self.costliest_first):
             return Plan(batches, world_size)
 
-        costs = self.costs(batches.with_values(lengths[batches.values]))
+        batch_lengths = batches.with_values(lengths[batches.values])
+        costs = self.costs(batch_lengths)
         if self.shuffle:
-            # Batches of similar cost share a step, so that no rank waits for another.
-            batches_by_step = (-costs).argsort(kind="stable").reshape(steps, world_size)
-            examples_per_step = batches.lengths[batches_by_step].sum(axis=1)
-            cost_per_example = costs[batches_by_step].sum(axis=1) / np.maximum(examples_per_step, 1)
-            step_order = _stratified_shuffle(cost_per_example, rng)
+            tokens = batch_lengths.reduce(np.add)
+            slots = tokens if self.packs else batches.lengths * batch_lengths.reduce(np.maximum)
+            sizes = BatchSizes(batches.lengths, tokens, slots, costs)
+            batches_by_step = self._deal(sizes, world_size, rng)
+            # Rank 0 is the one that logs. It gets the costliest batch, and so never a filler.
+            batches_by_step = np.take_along_axis(batches_by_step, (-costs[batches_by_step]).argsort(kind="stable"), 1)
+            step_order = shuffle_steps(batches_by_step, sizes, rng)
         else:
             batches_by_step = np.arange(batch_count).reshape(steps, world_size)
             step_order = np.arange(steps)
@@ -124,6 +146,9 @@ class Sampler:
             costliest = costs[batches_by_step].max(axis=1).argmax()
             step_order = np.concatenate([[costliest], step_order[step_order != costliest]])
         return Plan(batches.take(batches_by_step[step_order].ravel()), world_size)
+
+    def _deal(self, sizes: BatchSizes, world_size: int, rng: np.random.Generator) -> Array:
+        return deal_into_steps(sizes, world_size, rng)
 
     def _validate(self, batches: Batches, example_count: int, max_batches: int) -> Ragged:
         if not isinstance(batches, Ragged):
@@ -143,27 +168,13 @@ class Sampler:
         return batches
 
 
-def _stratified_shuffle(cost_per_example: Array, rng: np.random.Generator) -> Array:
-    """Return a random order of the steps in which every few steps hold short, medium and long examples.
-
-    Examples of one length tend to be one kind of text, and a run of such batches would bias the model towards it.
-    """
-    count = len(cost_per_example)
-    shuffled = rng.permutation(count)
-    by_cost = shuffled[cost_per_example[shuffled].argsort(kind="stable")]
-    positions = np.empty(count)
-    for stratum in np.array_split(by_cost, min(_LENGTH_STRATA, count)):
-        # Each stratum is spread evenly over the epoch, which runs from 0 to 1.
-        positions[stratum] = (rng.permutation(len(stratum)) + rng.random(len(stratum))) / len(stratum)
-    return positions.argsort(kind="stable")
-
-
-def _split_to_count(batches: Ragged, count: int) -> Ragged:
+def _split_to_count(batches: Ragged, count: int, rng: np.random.Generator | None) -> Ragged:
     """Halve the batches with the most examples until there are `count`; add empty ones once none can be halved."""
     offsets = batches.offsets
     while (missing := count + 1 - len(offsets)) > 0:
         sizes = np.diff(offsets)
-        largest = (-sizes).argsort(kind="stable")[: min(missing, np.count_nonzero(sizes > 1))]
+        # Among equals the choice is random, since an example weighs double in the mean of a halved batch.
+        largest = longest_first(sizes, rng)[: min(missing, np.count_nonzero(sizes > 1))]
         cuts = offsets[largest] + (sizes[largest] + 1) // 2 if len(largest) else np.full(missing, offsets[-1])
         offsets = np.sort(np.concatenate([offsets, cuts]))
     return Ragged(batches.values, offsets)

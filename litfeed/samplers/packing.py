@@ -1,4 +1,4 @@
-"""Sequence packing by the best-fit-decreasing algorithm."""
+"""Sequence packing: nearly as tight as best-fit-decreasing, with long and short examples in each pack."""
 
 import math
 from bisect import bisect_left, insort
@@ -10,12 +10,17 @@ from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.samplers.base import ATTENTION_SPAN, Sampler, resolve_budget
 from litfeed.samplers.ordering import longest_first
 
+_KEPT_FOR_GAPS = 4
+"""One short example in so many is not dealt, but placed by best fit."""
+_MOST_EXTRA_PACKS = 1.005
+"""How many packs mixing may take, as a ratio to best fit."""
+
 
 class PackingSampler(Sampler):
     """Concatenates whole examples into packs of up to `max_tokens`, so that almost nothing is padding.
 
-    Packs are found by best fit over all the data. Every epoch has packs of the same lengths, and shuffling swaps
-    examples of equal length between them.
+    Packs are formed over all the data, and each holds long and short examples unless that would take more packs.
+    Every epoch has packs of the same lengths, and shuffling swaps examples of equal length between them.
 
     Args:
         max_tokens: The token budget of a batch, per device. By default 4,096, or the longest example if that is more.
@@ -68,18 +73,51 @@ class PackingSampler(Sampler):
 
     def _assign_packs(self, lengths: Array) -> Array:
         option = "row_length" if self.row_length else "max_tokens"
-        return _best_fit(lengths, resolve_budget(self.row_length or self.max_tokens, lengths, option))
+        capacity = resolve_budget(self.row_length or self.max_tokens, lengths, option)
+        descending = np.maximum(np.sort(lengths)[::-1], 1)
+        fewest_possible = math.ceil(descending.sum() / capacity)
+        mixed = _mixed_packs(descending, capacity, fewest_possible)
+        if mixed.max() + 1 <= _MOST_EXTRA_PACKS * fewest_possible:
+            return mixed
+        tight = _best_fit(descending, capacity, np.zeros(0, np.int64))
+        return mixed if mixed.max() + 1 <= _MOST_EXTRA_PACKS * (tight.max() + 1) else tight
 
 
-def _best_fit(lengths: Array, capacity: int) -> Array:
+def _mixed_packs(descending: Array, capacity: int, pack_count: int) -> Array:
+    """Return the pack id of each example, so that a pack holds long and short ones. Best fit alone sorts them apart.
+
+    Most examples are dealt in rounds, one to each pack and the longest to the emptiest. The others fill the gaps.
+    """
+    pack_ids = np.full(len(descending), -1)
+    spaces = np.full(pack_count, capacity)
+    fills_a_gap = (np.arange(len(descending)) % _KEPT_FOR_GAPS == 0) & (descending <= capacity // (2 * _KEPT_FOR_GAPS))
+    dealt = np.flatnonzero(~fills_a_gap)
+    for start in range(0, len(dealt), pack_count):
+        examples = dealt[start : start + pack_count]
+        packs = longest_first(spaces)[: len(examples)]
+        fits = descending[examples] <= spaces[packs]
+        examples, packs = examples[fits], packs[fits]
+        pack_ids[examples] = packs
+        spaces[packs] -= descending[examples]
+    left = pack_ids < 0
+    pack_ids[left] = _best_fit(descending[left], capacity, spaces)
+    return pack_ids
+
+
+def _best_fit(lengths: Array, capacity: int, open_spaces: Array) -> Array:
     """Return the pack id of each example, with the examples taken from the longest to the shortest.
 
     Examples of equal length are placed together, so the loop runs far fewer times than there are examples.
+
+    Args:
+        lengths: The tokens in each example.
+        capacity: The tokens in a pack.
+        open_spaces: The free tokens of the packs that exist already.
     """
     packs_by_space: dict[int, list[Array]] = {}  # free tokens → groups of ids of the packs that have so many free
     spaces: list[int] = []  # the keys of `packs_by_space`, ascending
-    assigned = []
-    pack_count = 0
+    assigned = [np.zeros(0, np.int64)]
+    pack_count = len(open_spaces)
 
     def keep_open(packs: Array, space: int) -> None:
         if space and len(packs):
@@ -87,7 +125,12 @@ def _best_fit(lengths: Array, capacity: int) -> Array:
                 insort(spaces, space)
             packs_by_space.setdefault(space, []).append(packs)
 
-    distinct, counts = np.unique(np.maximum(lengths, 1), return_counts=True)
+    by_space = open_spaces.argsort(kind="stable")
+    sizes, starts = np.unique(open_spaces[by_space], return_index=True)
+    for space, packs in zip(sizes.tolist(), np.split(by_space, starts)[1:], strict=True):
+        keep_open(packs, space)
+
+    distinct, counts = np.unique(lengths, return_counts=True)
     for length, remaining in zip(distinct[::-1].tolist(), counts[::-1].tolist(), strict=True):
         while remaining:
             tightest = bisect_left(spaces, length)

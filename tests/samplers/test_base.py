@@ -4,7 +4,10 @@ import pytest
 from litfeed import DataError
 from litfeed.samplers import (
     BucketSampler,
+    EqualCountSampler,
+    EqualLabelsSampler,
     LongestFirstSampler,
+    MixedLengthSampler,
     PackingSampler,
     RandomSampler,
     Sampler,
@@ -17,8 +20,12 @@ SAMPLERS = [
     (TokenBudgetSampler(BUDGET), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
     (TokenBudgetSampler(BUDGET, shuffle=False), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
     (SourceOrderSampler(BUDGET), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
+    (MixedLengthSampler(BUDGET), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
+    (EqualCountSampler(3 * BUDGET), lambda lengths: len(lengths) * lengths.max() <= 3 * BUDGET),
+    (EqualLabelsSampler(BUDGET), lambda lengths: len(lengths) * lengths.max() <= BUDGET),
     (PackingSampler(BUDGET), lambda lengths: lengths.sum() <= BUDGET),
     (PackingSampler(2 * BUDGET, row_length=BUDGET), lambda lengths: lengths.sum() <= 2 * BUDGET),
+    (BucketSampler(3, random_remainder=True), lambda lengths: len(lengths) <= 3),
     (BucketSampler(3), lambda lengths: len(lengths) <= 3),
     (RandomSampler(3), lambda lengths: len(lengths) <= 3),
     (LongestFirstSampler(3), lambda lengths: len(lengths) <= 3),
@@ -54,13 +61,22 @@ def test_epochs_differ_in_mates_and_steps_come_in_random_order(sampler):
     assert abs(np.corrcoef(costs, np.arange(len(costs)))[0, 1]) < 0.25
 
 
-@pytest.mark.parametrize(("sampler", "least"), [(TokenBudgetSampler(4096), 0.95), (PackingSampler(4096), 0.98)])
+@pytest.mark.parametrize(("sampler", "least"), [(TokenBudgetSampler(4096), 0.97), (PackingSampler(4096), 0.98)])
 def test_step_efficiency(sampler, least):
     lengths = long_tailed(20_000, longest=2048)
     batches = sampler.plan(lengths, world_size=8).batches
     batches = batches.with_values(lengths[batches.values])
     slots = batches.reduce(np.add) if sampler.packs else batches.reduce(np.maximum) * batches.lengths
     assert lengths.sum() / (8 * slots.reshape(-1, 8).max(axis=1).sum()) > least
+
+
+@pytest.mark.parametrize("sampler", [TokenBudgetSampler(4096), PackingSampler(4096), RandomSampler(1)])
+def test_the_ranks_of_a_step_get_examples_of_different_lengths(sampler):
+    lengths = np.random.default_rng(0).lognormal(5.2, 0.5, 20_000).astype(np.int64)
+    batches = sampler.plan(lengths, world_size=4).batches
+    steps = [np.concatenate([batches[start + rank] for rank in range(4)]) for start in range(0, len(batches), 4)]
+    # Random steps of four examples would have 0.75 of all the variance, and steps of one length none.
+    assert np.mean([np.log(lengths[step]).var() for step in steps]) > 0.65 * np.log(lengths).var()
 
 
 def test_the_costliest_batch_can_come_first():
