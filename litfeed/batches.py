@@ -1,4 +1,4 @@
-"""Helpers for distributed loops: microbatches, gathering a batch from all ranks, and a rank's slice of a split."""
+"""Helpers for distributed loops: fillers, microbatches, gathering all ranks' rows, a rank's slice of a split."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -7,6 +7,7 @@ import torch
 import torch.distributed as dist
 
 from litfeed.errors import DataError, check_choice, check_count
+from litfeed.kinds import IGNORE
 
 Side = Literal["left", "right"]
 NestedBatch = Mapping[str, Any] | Sequence[Any]
@@ -28,6 +29,17 @@ def rank_slice(split: str, num_samples: int, rank: int, world_size: int) -> str:
     if not 0 <= rank < world_size:
         raise DataError(f"rank is {rank}; with world_size={world_size} it must be from 0 to {world_size - 1}.")
     return f"{split}[{num_samples * rank // world_size}:{num_samples * (rank + 1) // world_size}]"
+
+
+def real_rows(batch: Mapping[str, Any] | Sequence[Any]) -> torch.Tensor:
+    """Return which rows of a batch are examples, and not fillers; of a packed batch, which segments."""
+    if not isinstance(batch, Mapping):  # a pipeline's tuple has no row_id, and its fillers have no labels
+        return (batch[-1] != IGNORE).any(dim=1)
+    if "row_id" in batch:
+        return batch["row_id"] >= 0
+    first = next(value for value in batch.values() if torch.is_tensor(value) and value.ndim)
+    count = len(batch["cu_seq_lens_q"]) - 1 if "cu_seq_lens_q" in batch else len(first)
+    return torch.ones(count, dtype=torch.bool, device=first.device)
 
 
 def microbatches(batch: NestedBatch, size: int) -> list[Any]:
@@ -92,6 +104,9 @@ def gather_batch(
     gathered = dict(batch)
     for key in first.shapes:  # the first rank's order, since all must gather the keys in the same order
         pieces = _all_gather(tensors[key], [rank.shapes[key] for rank in ranks], group)
+        if key == "num_items_in_batch":
+            gathered[key] = torch.cat(pieces).sum()
+            continue
         gathered[key] = _pad_and_concatenate(
             key, pieces, _for_key(key, pad_value, 0), _for_key(key, side, "left"), _for_key(key, dim, 1)
         )

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -13,19 +13,29 @@ from lightning.pytorch import LightningDataModule
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities import rank_zero_info
 
+from litfeed.batches import real_rows
 from litfeed.collators import CollateFunction, Collator, CollatorContext, PackingCollator, PaddingCollator
 from litfeed.collators.base import as_collator
 from litfeed.collators.isolation import refuse_known_leaks
 from litfeed.datamodules import checks
 from litfeed.digests import digest
 from litfeed.errors import DataError, check_choice, check_count
-from litfeed.kinds import IGNORE
+from litfeed.in_trainer import LoaderHooks, TrainerLoader
 from litfeed.loading import DataIdentity, EpochOrder, Loader, Placement, Schedule
 from litfeed.options import HasOptions
 from litfeed.preparation import Catalog, Encoder, RowOptions, SplitEntry, TaskSource, Transform, Workers, resolve
 from litfeed.preparation.catalog import SOURCE_OPTIONS, distinct_names
 from litfeed.ragged import Array
-from litfeed.samplers import BucketSampler, RandomSampler, Sampler, SourceOrderSampler, TokenBudgetSampler
+from litfeed.samplers import (
+    BucketSampler,
+    EqualCountSampler,
+    EqualLabelsSampler,
+    MixedLengthSampler,
+    RandomSampler,
+    Sampler,
+    SourceOrderSampler,
+    TokenBudgetSampler,
+)
 from litfeed.sources import Source, SourceLike, as_sources
 from litfeed.sources.source import check_ignore_columns
 from litfeed.splits import ExampleView, LengthLimit, Mixture, Selection, Split, Splitter, View
@@ -34,7 +44,6 @@ from litfeed.splits.holdout import Selections, head_of_train, resize_split, rows
 from litfeed.splits.summary import describe_splits
 from litfeed.store import Cache, Store
 from litfeed.tokenization import Engine, TokenizerLike
-from litfeed.trainer_loader import TrainerLoader
 
 if TYPE_CHECKING:
     import datasets
@@ -87,10 +96,11 @@ class DataModule(HasOptions, LightningDataModule):
         mix_by: Whether the weights of a mixture are shares of tokens or of rows.
         epoch_tokens: The tokens in an epoch of a weighted mixture. By default the sources' total.
         seed: The seed of the order of batches, and of sampling.
-        max_tokens: Padded tokens in a batch, per device. Short for a TokenBudgetSampler.
+        max_tokens: Padded tokens in a batch, per device. The task's default sampler keeps to it.
         batch_size: Examples in a batch, per device. Short for a BucketSampler.
-        sampler: Forms the batches. By default a TokenBudgetSampler.
-        eval_sampler: Forms the batches of validation, test and prediction. By default `sampler`.
+        sampler: Forms the batches. By default a TokenBudgetSampler; an EqualCountSampler where the loss is per example,
+            and an EqualLabelsSampler in seq2seq.
+        eval_sampler: Forms the batches of validation, test and prediction. By default `sampler`, if that is given.
         collator: Turns examples into a batch. A plain function gets a list of dicts. The prompts that a causal LM
             predicts on are always padded on the left instead.
         row_ids: Add `row_id` and `source_id` to each batch.
@@ -109,6 +119,8 @@ class DataModule(HasOptions, LightningDataModule):
 
     causal: ClassVar[bool] = False
     """Whether `labels` are those of a causal LM, so that batches can be packed and carry `num_items_in_batch`."""
+    loss_per_example: ClassVar[bool] = False
+    """Whether the loss is a mean over examples, and not over labels, so that batches need equal numbers of them."""
     overflows: ClassVar[tuple[str, ...]] = ("drop", "truncate", "error")
     """What `overflow` may be, the default first."""
 
@@ -160,8 +172,6 @@ class DataModule(HasOptions, LightningDataModule):
 
     def __post_init__(self) -> None:
         self._init_lightning()
-        self._open_loaders: list[Loader] = []
-        self._training: TrainerLoader | None = None
         self._preparation_error: DataError | None = None
         self.check_options()
 
@@ -174,10 +184,11 @@ class DataModule(HasOptions, LightningDataModule):
         if name in self.__dataclass_fields__:
             value = value.item() if isinstance(value, np.generic) else value
             # After `data.source += [more]` it is the same list, with other items.
-            if vars(self).get(name, value) is not value or isinstance(value, list | dict):
-                self._training = None
-                if name not in _LOADER_OPTIONS:
-                    self._forget_cached_properties(keep_engine=name != "tokenizer")
+            is_changed = vars(self).get(name, value) is not value or isinstance(value, list | dict)
+            if is_changed and name not in _LOADER_OPTIONS:
+                self._forget_cached_properties(keep_engine=name != "tokenizer")
+        if name == "trainer":
+            checks.refuse_other_lightning(value)
         if name == "rebuild":
             self._rebuilt_keys: set[str] = set()
         super().__setattr__(name, value)
@@ -309,12 +320,18 @@ class DataModule(HasOptions, LightningDataModule):
         return Mixture(train, own_weights, self.mix_by, self.epoch_tokens, self.seed)
 
     def default_sampler(self) -> Sampler:
-        """Return the sampler to use when the user names none."""
-        return TokenBudgetSampler()
+        """Return the sampler to use when the user gives neither one nor a size."""
+        return self.budget_sampler(None)
+
+    def budget_sampler(self, max_tokens: int | None) -> Sampler:
+        """Return the sampler that the option `max_tokens` stands for."""
+        return EqualCountSampler(max_tokens) if self.loss_per_example else TokenBudgetSampler(max_tokens)
 
     def sampler_for(self, split: str) -> Sampler:
         """Return the sampler in force for a split."""
         sampler = self._train_sampler() if split == "train" else self.eval_sampler or self._train_sampler()
+        if split not in ("train", "predict") and self._mixes_lengths_to_evaluate:
+            return RandomSampler(self.batch_size) if self.batch_size else MixedLengthSampler(self.max_tokens)
         rows_can_be_matched = self.eval_sampler is not None or self.row_ids or not sampler.shuffle
         if split != "predict" or (rows_can_be_matched and not sampler.packs):
             return sampler
@@ -363,7 +380,7 @@ class DataModule(HasOptions, LightningDataModule):
             world_size: By default that of `torch.distributed`, or 1.
             epoch: Serve this epoch on every pass. By default each complete pass moves on, from epoch 0.
             start_batch: Begin the first pass at this batch.
-            accumulate: Batches to an optimizer step, for `num_items_in_batch`.
+            accumulate: Batches to an optimizer step, for `num_items_in_batch`. An epoch is then made of whole steps.
             repeat: Never end: go on to the next epoch, in its own order, whenever one is over.
         """
         check_count("epoch", epoch, least=0)
@@ -404,7 +421,6 @@ class DataModule(HasOptions, LightningDataModule):
         """Return a copy with other options. It shares the loaded tokenizer, and belongs to no Trainer."""
         other = copy.copy(self)
         other._init_lightning()
-        other._open_loaders, other._training = [], None
         other._forget_cached_properties(keep_engine=True)
         for name, value in changes.items():
             check_choice("the option to change", name, *self.__dataclass_fields__)
@@ -415,13 +431,7 @@ class DataModule(HasOptions, LightningDataModule):
     @staticmethod
     def real_rows(batch: Mapping[str, Any] | Sequence[Any]) -> torch.Tensor:
         """Return which rows of a batch are examples, and not fillers; of a packed batch, which segments."""
-        if not isinstance(batch, Mapping):  # a pipeline's tuple has no row_id, and its fillers have no labels
-            return (batch[-1] != IGNORE).any(dim=1)
-        if "row_id" in batch:
-            return batch["row_id"] >= 0
-        first = next(value for value in batch.values() if torch.is_tensor(value) and value.ndim)
-        count = len(batch["cu_seq_lens_q"]) - 1 if "cu_seq_lens_q" in batch else len(first)
-        return torch.ones(count, dtype=torch.bool, device=first.device)
+        return real_rows(batch)
 
     # Lightning's hooks
 
@@ -454,22 +464,13 @@ class DataModule(HasOptions, LightningDataModule):
         self.splits = self.splits | splits if stage == "predict" else splits
         _log(describe_splits(splits.values()))
         if stage == "fit":
-            self._training = None
+            if self.trainer is not None:
+                LoaderHooks.of(self.trainer)  # from here on it sees the checkpoint
             if self.sources:
                 _log(self.remarks(self.split("train")))
 
-    def teardown(self, stage: str) -> None:
-        while self._open_loaders:
-            self._open_loaders.pop().close()
-
     def train_dataloader(self) -> Any:
-        if self._training is not None and self._training.trainer is self.trainer:
-            return self._training
-        loader = self.loader_for_trainer("train")
-        if self.trainer is None or not isinstance(loader, Loader):
-            return loader
-        self._training = TrainerLoader(loader, self.trainer)
-        return self._training
+        return self.loader_for_trainer("train")
 
     def val_dataloader(self) -> Any:
         names = [name for name in ("validation", "minitrain") if name in self._splits_after_setup()]
@@ -486,26 +487,20 @@ class DataModule(HasOptions, LightningDataModule):
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position in the training data."""
-        return {} if self._training is None else self._training.position()
+        return {} if self.trainer is None else LoaderHooks.of(self.trainer).position()
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if state_dict and self._trainer_is(TrainerFn.FITTING):
-            self.train_dataloader().resume(state_dict, restart_on_change=self.on_data_change == "restart")
+        if state_dict and self.trainer is not None and self._trainer_is(TrainerFn.FITTING):
+            LoaderHooks.of(self.trainer).offer_position(state_dict, self.trainer)
 
     def loader_for_trainer(self, split: str) -> Any:
-        """Return a split's loader, with the rank, accumulation and device of the Trainer."""
-        trainer = self.trainer
-        if trainer is None:
+        """Return a new loader of a split, with the rank, accumulation and device of the Trainer."""
+        if self.trainer is None:
             return self.loader(split)
-        # Under tensor parallelism these are not the global rank and size.
-        ranks = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
-        placement = self.placement(ranks["rank"], ranks["num_replicas"])
-        loader = self._make_loader(split, placement, trainer.accumulate_grad_batches)
+        loader = self._make_loader(split, self.placement(None, None), accumulate=1)
+        loader.attach(self.trainer)
         if loader.maker.collator.packs:
-            refuse_known_leaks(trainer.lightning_module)
-        if self.pin_memory is None:
-            loader.pin_memory = trainer.strategy.root_device.type == "cuda"
-        self._open_loaders.append(loader)
+            refuse_known_leaks(self.trainer.lightning_module)
         return loader
 
     # From sources to splits
@@ -587,9 +582,9 @@ class DataModule(HasOptions, LightningDataModule):
 
     def _train_sampler(self) -> Sampler:
         if self.batch_size:
-            return BucketSampler(self.batch_size)
+            return BucketSampler(self.batch_size, random_remainder=self.loss_per_example)
         if self.max_tokens:
-            return TokenBudgetSampler(self.max_tokens)
+            return self.budget_sampler(self.max_tokens)
         wanted_by_collator = self.collator.default_sampler() if isinstance(self.collator, Collator) else None
         return self.sampler or wanted_by_collator or self.default_sampler()
 
@@ -600,22 +595,29 @@ class DataModule(HasOptions, LightningDataModule):
         overfits = getattr(self.trainer, "overfit_batches", 0) > 0
         return EpochOrder(split, sampler, self.seed, varies=not overfits, mixture=self.mixture(split))
 
-    def _make_loader(self, name: str, placement: Placement, accumulate: int, **position: Any) -> Loader:
+    def _make_loader(self, name: str, placement: Placement, accumulate: int, **position: Any) -> TrainerLoader:
         self.check_options()
         split = self.split(name)
         order, is_train = self._epoch_order(split), split.name == "train"
         collator = self.collator_for(split.name).bound(self._collator_context(order.sampler))
         has_labels = collator.keeps_labels and split.take(np.zeros(1, np.int64)).has_token_labels()
-        return Loader(
+        counts_labels = is_train and self.causal and self.num_items_in_batch and has_labels
+        if counts_labels:  # accelerate and DeepSpeed would carry a short last step over into the next epoch
+            order = replace(order, whole_steps_of=accumulate)
+        return TrainerLoader(
             order,
             collator,
             placement,
             self._identity_of(split) if is_train else DataIdentity(split),
+            causal=self.causal and collator.keeps_labels,
+            loss_per_example=self.loss_per_example,
+            shows_steps=self.num_items_in_batch and not counts_labels,
+            restart_on_change=self.on_data_change == "restart",
             accumulate=accumulate,
-            num_items_in_batch=is_train and self.causal and self.num_items_in_batch and has_labels,
+            num_items_in_batch=counts_labels,
             row_ids=self.row_ids,
             num_workers=self.num_workers,
-            pin_memory=bool(self.pin_memory),
+            pin_memory=self.pin_memory,
             log=_log,
             **position,
         )
@@ -662,6 +664,16 @@ class DataModule(HasOptions, LightningDataModule):
     @property
     def _predicts_held_out_rows(self) -> bool:
         return bool(self.test_size) and "predict" not in self._roles
+
+    @property
+    def _mixes_lengths_to_evaluate(self) -> bool:
+        """Over batches of one length, a mean per token is right only if the module weighs it as litfeed's models do."""
+        if self.sampler or self.eval_sampler or self.loss_per_example:
+            return False
+        is_ours = self.trainer is not None and hasattr(self.trainer.lightning_module, "count_step_items")
+        return not is_ours and isinstance(
+            self._train_sampler(), TokenBudgetSampler | EqualLabelsSampler | BucketSampler
+        )
 
     @property
     def _rank_zero_prepares(self) -> bool:

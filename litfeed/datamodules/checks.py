@@ -86,6 +86,16 @@ def check_collator(collator: Collator, sampler: Sampler, is_causal: bool, task: 
         )
 
 
+def refuse_other_lightning(trainer: object) -> None:
+    """The package `pytorch_lightning` has classes of its own, and would fail later with "Expected a parent"."""
+    if any(base.__module__.startswith("pytorch_lightning.") for base in type(trainer).__mro__):
+        raise DataError(
+            "This Trainer is pytorch_lightning's, and litfeed's DataModules are lightning.pytorch's. "
+            "Write `import lightning.pytorch as pl` in place of `import pytorch_lightning as pl`, or pass "
+            "data.train_dataloader() and data.val_dataloader() in place of the DataModule."
+        )
+
+
 def refuse_unused_hooks(task: type) -> None:
     """A method that litfeed 0.1 called, and that nothing calls now, would be passed over in silence."""
     for name, instead in _HOOKS_OF_0_1.items():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from litfeed.collators import Collator
 from litfeed.collators.base import SEED
@@ -46,5 +47,5 @@ class BatchMaker:
         if is_filler:  # with no labels it adds nothing to the loss, and num_items_in_batch keeps the divisor above zero
             columns["labels"] = examples.ids.with_values(np.full(len(examples.ids.values), IGNORE))
         batch = self.collator.collate(examples)
-        batch["num_items_in_batch"] = request.num_items_in_batch
+        batch["num_items_in_batch"] = torch.tensor(request.num_items_in_batch, dtype=torch.float32)
         return batch

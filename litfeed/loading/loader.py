@@ -1,7 +1,6 @@
 """One rank's batches."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,7 +61,7 @@ class Loader:
         num_items_in_batch: bool = False,
         row_ids: bool = False,
         num_workers: int = 0,
-        pin_memory: bool = False,
+        pin_memory: bool | None = None,
         log: Callable[[Sequence[str]], None] | None = None,
     ) -> None:
         self.order, self.placement, self.identity = order, placement, identity
@@ -74,20 +73,24 @@ class Loader:
         self._log = log
         self._reached: tuple[int, int] | None = None
         """The epoch of the last batch handed out, and the number of batches handed out in it."""
+        self._placed: RankSchedule | None = None
+        self._placed_for: tuple[int, ...] = ()
+        self._idle_workers: list[Any] = []
 
     @property
     def schedule(self) -> Schedule:
-        return self._rank_schedule.schedule
+        return self._rank_schedule().schedule
 
     def __len__(self) -> int:
         return self.schedule.steps
 
     def __iter__(self) -> Iterator[Any]:
+        steps = self.schedule.steps
         epoch, start = self.epoch, self.start_batch
         while True:
-            for handed_out, batch in enumerate(self.batches(epoch, start, len(self)), start + 1):
+            for handed_out, batch in enumerate(self.batches(epoch, start, steps), start + 1):
                 self._reached = epoch, handed_out
-                if handed_out == len(self):  # a caller that knows the length does not ask again
+                if handed_out == steps:  # a caller that knows the length does not ask again
                     self._finish(epoch)
                 yield batch
             self._finish(epoch)
@@ -96,12 +99,11 @@ class Loader:
                 return
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_workers"}
+        return vars(self) | {"_idle_workers": []}
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the last batch handed out."""
-        epoch, step = self._reached or (self.epoch, self.start_batch)
-        return self.saved(epoch + 1, 0) if step >= len(self) else self.saved(epoch, step)
+        return self._position_in(self.schedule) | {"data": self.identity.hashes()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from a saved position, with the examples that it had not seen."""
@@ -131,24 +133,43 @@ class Loader:
         requests = self._requests(epoch, start, stop, counted_from)
         if not self.num_workers and not self.pin_memory:
             return map(self.maker.__getitem__, requests)
-        self._workers.sampler.pending = requests
-        return iter(self._workers)
+        return self._made_by_workers(requests)
 
     def close(self) -> None:
         """End the workers."""
-        vars(self).pop("_workers", None)
+        self._idle_workers = []
 
-    @cached_property
     def _rank_schedule(self) -> RankSchedule:
+        """Return the schedule, made anew if the ranks have changed, as when `len` was asked before they met."""
+        wanted = (*self.placement.resolve(), self.order.whole_steps_of)
+        if self._placed is not None and self._placed_for == wanted:
+            return self._placed
         placed = self.placement.schedule(self.order)
+        if self._placed is not None:
+            position = self._position_in(self._placed.schedule)
+            self.epoch, self.start_batch, self._reached = position["epoch"], placed.schedule.restore(position), None
+        self._placed, self._placed_for = placed, wanted
         if placed.to_report and self._log is not None:
             self._log(self.placement.describe(placed.schedule, self.accumulate))
             if self.maker.collator.cuts or self.maker.collator.height or self.placement.reports_padding:
                 self._log(_describe_shapes(placed.to_report, self.maker.collator))
         return placed
 
-    @cached_property
-    def _workers(self) -> Any:
+    def _position_in(self, schedule: Schedule) -> dict[str, Any]:
+        epoch, step = self._reached or (self.epoch, self.start_batch)
+        return schedule.save(epoch + 1, 0) if step >= schedule.steps else schedule.save(epoch, step)
+
+    def _made_by_workers(self, requests: Iterator[BatchRequest]) -> Iterator[Any]:
+        """Workers serve one pass at a time, so a pass that starts during another gets its own."""
+        idle = self._idle_workers
+        workers = idle.pop() if idle else self._new_workers()
+        workers.sampler.pending = requests
+        try:
+            yield from workers
+        finally:
+            idle[:] = [workers]
+
+    def _new_workers(self) -> Any:
         return DataLoader(
             self.maker,  # type: ignore[arg-type]
             batch_size=None,
@@ -156,7 +177,7 @@ class Loader:
             collate_fn=_unchanged,
             num_workers=self.num_workers,
             persistent_workers=self.num_workers > 0,
-            pin_memory=self.pin_memory,
+            pin_memory=bool(self.pin_memory),
             generator=torch.Generator().manual_seed(self.order.seed),  # leaves the model's random numbers alone
         )
 
@@ -165,7 +186,7 @@ class Loader:
             self.epoch, self.start_batch = epoch + 1, 0
 
     def _requests(self, number: int, start: int, stop: int, counted_from: int | None) -> Iterator[BatchRequest]:
-        schedule, rank, _ = self._rank_schedule
+        schedule, rank, _ = self._rank_schedule()
         epoch = schedule.epoch(number)
         items = None
         if self.num_items_in_batch:
@@ -179,7 +200,7 @@ class Loader:
 
     def _count_items(self, epoch: Epoch, first: int, stop: int) -> list[float]:
         """Return, per step, the labels of its whole optimizer step, divided as Lightning and DDP divide the loss."""
-        world_size, steps = self.schedule.world_size, np.arange(epoch.first_step, len(self))
+        world_size, steps = self.schedule.world_size, np.arange(epoch.first_step, self.schedule.steps)
         per_batch = epoch.plan.batches.with_values(self.order.split.targets[epoch.examples]).reduce(np.add)
         per_step = np.where((first <= steps) & (steps < stop), per_batch.reshape(-1, world_size).sum(axis=1), 0)
         optimizer_steps = steps // self.accumulate - epoch.first_step // self.accumulate

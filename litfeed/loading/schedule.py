@@ -26,6 +26,7 @@ class EpochOrder:
         seed: Decides the order.
         varies: Whether epochs differ. Evaluation repeats its first.
         mixture: Draws each epoch's examples, if the sources have weights.
+        whole_steps_of: An epoch's batches on a rank are a multiple of this, so that no optimizer step spans two epochs.
     """
 
     split: Split
@@ -33,6 +34,7 @@ class EpochOrder:
     seed: int = 0
     varies: bool = False
     mixture: Mixture | None = None
+    whole_steps_of: int = 1
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Schedule:
     def steps(self) -> int:
         """The batches that each rank gets, in every epoch."""
         members = self._members(0) if self.mixture is None else self.mixture.draw(0, self.mixture.epoch_tokens)
-        return self.sampler.steps(self.split.lengths[members], self.world_size)
+        return self._steps_for(members)
 
     @property
     def tokens_per_step(self) -> float:
@@ -125,18 +127,28 @@ class Schedule:
 
     def _plan(self, number: int) -> Epoch:
         members = self._members(number)
-        lengths = self.split.lengths[members]
-        options = {"seed": self.order.seed, "epoch": number, "world_size": self.world_size}
         if (skipped := self._skipped.get(number)) is not None:
             left = np.flatnonzero(~skipped)
-            rest = self.sampler.plan(lengths[left], **options)
+            rest = self._plan_for(members[left], number, self._steps_for(members[left]))
             plan = Plan(rest.batches.with_values(left[rest.batches.values]), self.world_size)
         elif self.mixture is not None:  # a draw saved under other settings may need more steps than ours
-            steps = max(self.steps, self.sampler.steps(lengths, self.world_size))
-            plan = self.sampler.plan(lengths, steps=steps, **options)
+            plan = self._plan_for(members, number, max(self.steps, self._steps_for(members)))
         else:
-            plan = self.sampler.plan(lengths, steps=self.steps, **options)
+            plan = self._plan_for(members, number, self.steps)
         return Epoch(members, plan, self.steps - len(plan))
+
+    def _plan_for(self, members: Array, number: int, steps: int) -> Plan:
+        lengths, seed = self.split.lengths[members], self.order.seed
+        return self._sampler_for(members).plan(
+            lengths, seed=seed, epoch=number, world_size=self.world_size, steps=steps
+        )
+
+    def _steps_for(self, members: Array) -> int:
+        steps = self._sampler_for(members).steps(self.split.lengths[members], self.world_size)
+        return steps + -steps % self.order.whole_steps_of
+
+    def _sampler_for(self, members: Array) -> Sampler:
+        return self.sampler.for_examples(self.split.lengths, self.split.targets, members)
 
     def _members(self, number: int) -> Array:
         if self.mixture is not None:
@@ -156,9 +168,12 @@ class Schedule:
         size, room = self.mixture.epoch_tokens, self.steps * self.world_size
         while (drawn := len(self.mixture.draw(start, start + size))) < room:
             size = size * room // max(drawn, 1) + 1
-        while (needed := self.sampler.count(self.split.lengths[self.mixture.draw(start, start + size)])) > room:
+        while True:
+            members = self.mixture.draw(start, start + size)
+            needed = self._sampler_for(members).for_ranks(self.world_size).count(self.split.lengths[members])
+            if needed <= room:
+                return start, start + size
             size = size * room // needed
-        return start, start + size
 
 
 def _compress_flags(flags: Array) -> str:

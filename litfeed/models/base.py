@@ -1,6 +1,6 @@
 """What all the models share: loading, the optimizer, and metrics that are exact across ranks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,6 +12,7 @@ from torchmetrics import Metric
 from litfeed.collators import check_isolation
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError
+from litfeed.kinds import IGNORE
 
 Batch = dict[str, Any]
 ModelOrName = str | Path | torch.nn.Module
@@ -57,6 +58,10 @@ class Model(LightningModule):
         self._metrics_by_prefix: dict[str, dict[str, Metric]] = {}
         self._isolation_checked = False
         self._kept_columns: tuple[str, ...] = ()
+        self._items_a_batch: torch.Tensor | float | None = None
+        """The items of the optimizer step, divided as Lightning and DDP divide the loss."""
+        self._step_totals: torch.Tensor | None = None
+        """The summed loss and the items of this rank's batches so far in the optimizer step."""
 
     def _load(self, name: str | Path, pretrained: bool, changes: dict[str, Any]) -> torch.nn.Module:
         config = transformers.AutoConfig.from_pretrained(name, **changes)
@@ -83,6 +88,7 @@ class Model(LightningModule):
         raise NotImplementedError
 
     def setup(self, stage: str) -> None:
+        self._items_a_batch = self._step_totals = None
         if self.data is not None:
             self._kept_columns = tuple(self.data.keep_columns or ())
         if self.data is not None and (stage == "predict" or len(self.data.sources) > 1):
@@ -105,16 +111,43 @@ class Model(LightningModule):
         return batch["labels"]
 
     def loss(self, batch: Batch) -> torch.Tensor:
+        """Return the mean loss over the batch's items."""
         return self(**batch).loss
 
+    def count_items(self, batch: Batch) -> torch.Tensor:
+        """Return how many items `loss` takes the mean over: by default the labels."""
+        if isinstance(batch, Mapping) and "labels" in batch:
+            return (batch["labels"] != IGNORE).sum()
+        return DataModule.real_rows(batch).sum()
+
+    def count_step_items(self, batches: Sequence[Batch], usual_items: float | None) -> None:
+        """Count the items of the next optimizer step on all ranks. A litfeed loader calls this.
+
+        Args:
+            batches: This rank's batches of the step, without fillers.
+            usual_items: What to divide the step's loss by, if not its own items.
+        """
+        trainer = self.trainer
+        if usual_items is None:
+            own = torch.tensor(float(sum(self.count_items(batch) for batch in batches)), device=self.device)
+            items = trainer.strategy.reduce(own, reduce_op="mean").clamp(min=1 / trainer.world_size)
+        else:
+            items = usual_items / (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
+        self._items_a_batch = items / trainer.accumulate_grad_batches  # Lightning divides by that again
+
     def training_step(self, batch: Batch, batch_idx: int) -> torch.Tensor:
+        """Return the batch's part of the mean loss over all items of the optimizer step."""
+        divisor = self._items_a_batch
+        items = self.count_items(batch)
+        if isinstance(batch, Mapping):
+            batch = dict(batch)
+            divisor = batch.pop("num_items_in_batch", divisor)
+            if "row_id" in batch:  # a filler only keeps this rank in step. An `if` would wait for the device.
+                items = items * (batch["row_id"] >= 0).any()
         loss = self.loss(batch)
-        self.log("train_loss", loss, prog_bar=True, batch_size=1)
-        if "row_id" not in batch:
-            return loss
-        # A filler batch only keeps this rank in step, so its loss is zeroed. An `if` would wait for the device.
-        has_real_rows = (batch["row_id"] >= 0).any()
-        return loss * has_real_rows
+        if self._trainer is not None:  # there is none inside another module
+            self._log_step_mean(loss.detach(), items, batch_idx)
+        return loss * (items / (items.clamp(min=1) if divisor is None else divisor))
 
     def validation_step(self, batch: Batch, batch_idx: int, dataloader_idx: int = 0) -> None:
         only_minitrain = self.data is not None and "validation" not in self.data.splits
@@ -149,6 +182,14 @@ class Model(LightningModule):
         steps = min(self.trainer.estimated_stepping_batches, 2**62)  # it is infinite for an endless run
         schedule = transformers.get_linear_schedule_with_warmup(optimizer, self.warmup_steps, steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _log_step_mean(self, loss: torch.Tensor, items: torch.Tensor, batch_idx: int) -> None:
+        """Log the mean over the optimizer step so far. At its last batch, which loggers record, that of all ranks."""
+        totals = torch.stack([loss.float() * items, items.float()])
+        self._step_totals = totals = totals if self._step_totals is None else self._step_totals + totals
+        if (batch_idx + 1) % self.trainer.accumulate_grad_batches == 0 or self.trainer.is_last_batch:
+            totals, self._step_totals = self.trainer.strategy.reduce(totals, reduce_op="sum"), None
+        self.log("train_loss", totals[0] / totals[1].clamp(min=1), prog_bar=True, batch_size=1)
 
     def _evaluate(self, prefix: str, batch: Batch) -> None:
         if prefix not in self._metrics_by_prefix:

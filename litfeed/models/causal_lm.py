@@ -38,6 +38,9 @@ class CausalLM(Model):
         super().__init__(model, **kwargs)
         self.max_new_tokens = max_new_tokens
 
+    def count_items(self, batch: Batch) -> torch.Tensor:
+        return (batch["labels"][:, 1:] != IGNORE).sum()
+
     def make_metrics(self) -> Mapping[str, Metric]:
         return {"loss": TokenLoss(self.data.source_names if self.data else ())}
 

@@ -65,6 +65,9 @@ class Classifier(LabelledModel):
         super().on_load_checkpoint(checkpoint)
         self.model.config.problem_type = checkpoint.get(CHECKPOINT_KEY, {}).get("problem_type", self.problem_type)
 
+    def count_items(self, batch: Batch) -> torch.Tensor:
+        return DataModule.real_rows(batch).sum()
+
     def make_metrics(self) -> Mapping[str, Metric]:
         if self.problem_type == REGRESSION:
             return {"loss": MeanMetric(nan_strategy="disable"), "correlation": Correlation()}

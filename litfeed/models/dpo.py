@@ -80,6 +80,12 @@ class DPO(Model):
         margins = self.margins(batch)
         return -logsigmoid(margins).sum() / max(len(margins), 1)
 
+    def count_items(self, batch: Batch) -> torch.Tensor:
+        answers = (batch["labels"] != IGNORE).any(dim=1).sum()
+        if "seq_idx" in batch:  # a segment with no labels is padding
+            answers = (batch["seq_idx"][batch["labels"] != IGNORE].bincount() > 0).sum()
+        return answers if "label" in batch else answers // 2
+
     def make_metrics(self) -> Mapping[str, Metric]:
         return {name: MeanMetric() for name in ("loss", "reward_accuracy", "reward_margin")}
 

@@ -18,7 +18,7 @@ class Editor(Model):
 
     A causal LM averages its last hidden states over the editor text. A linear map of that vector is added to its
     embeddings as it reads the target. The loss is on `labels`, which follow the target, or on the target itself if
-    there are none.
+    there are none. Every edit weighs the same in training, however long it is.
 
     Args:
         model: A name on the Hub, a folder, or a `transformers` model.
@@ -58,8 +58,12 @@ class Editor(Model):
         return losses, scored.nonzero()[:, 0]
 
     def loss(self, batch: Batch) -> torch.Tensor:
-        losses, _ = self.token_losses(batch)
-        return losses.sum() / max(len(losses), 1)
+        """Return the mean over the edits of each one's mean loss per token."""
+        losses, rows = self.token_losses(batch)
+        return (losses / rows.bincount(minlength=1)[rows]).sum() / len(batch["target_input_ids"])
+
+    def count_items(self, batch: Batch) -> torch.Tensor:
+        return DataModule.real_rows(batch).sum()
 
     def make_metrics(self) -> Mapping[str, Metric]:
         return {"loss": TokenLoss(self.data.source_names if self.data else ())}

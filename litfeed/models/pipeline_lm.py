@@ -31,7 +31,11 @@ class PipelineLM(CausalLM):
     """
 
     def loss(self, batch: Any) -> torch.Tensor:
-        return self.token_losses(batch).mean()
+        losses = self.token_losses(batch)
+        return losses.sum() / max(len(losses), 1)
+
+    def count_items(self, batch: Any) -> torch.Tensor:
+        return (batch[-1] != IGNORE).sum()
 
     def update_metrics(self, batch: Any, metrics: Mapping[str, Metric]) -> None:
         metrics["loss"].update(self.token_losses(batch), None)

@@ -60,7 +60,7 @@ def test_a_limited_epochs_last_window_counts_only_the_batches_that_run():
 
 
 def test_only_training_batches_of_our_collators_carry_num_items():
-    assert type(next(iter(make_data().loader()))["num_items_in_batch"]) is float
+    assert next(iter(make_data().loader()))["num_items_in_batch"].shape == ()
     assert "num_items_in_batch" not in next(iter(make_data().loader("val")))
     assert "num_items_in_batch" not in next(iter(make_data(num_items_in_batch=False).loader()))
     assert make_data(collator=lambda rows: rows[0]).loader().__iter__().__next__().keys() == {

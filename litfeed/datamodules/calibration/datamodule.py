@@ -134,7 +134,8 @@ class CalibrationDataModule(TemplateOptions, DataModule):
         return RandomSampler(1)
 
     def sampler_for(self, split: str) -> Sampler:
-        return super().sampler_for("validation" if split == "predict" else split)
+        """Every split is batched alike: no loss is logged, and no prediction is matched to its row."""
+        return (self.eval_sampler if split != "train" else None) or super().sampler_for("train")
 
     def placement(self, rank: int | None, world_size: int | None) -> Placement:
         is_fitting = self.trainer is not None and self.trainer.state.fn == TrainerFn.FITTING

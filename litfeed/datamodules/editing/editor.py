@@ -131,6 +131,7 @@ class EditorDataModule(DataModule):
     """
 
     overflows = ("truncate", "drop", "error")
+    loss_per_example = True
 
     editor_max_length: int | None = None
     target_max_length: int | None = None

@@ -132,6 +132,10 @@ class SconeDataModule(EditorDataModule):
     def causal(self) -> bool:  # type: ignore[override]
         return self.mode == "sft"
 
+    @property
+    def loss_per_example(self) -> bool:  # type: ignore[override]
+        return not self.causal
+
     def check_options(self) -> None:
         super().check_options()
         check_choice("mode", self.mode, "editor", "sft")

@@ -30,6 +30,8 @@ class PreferenceDataModule(TemplateOptions, DataModule):
         data = PreferenceDataModule("pairs.jsonl", "HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=4096)
     """
 
+    loss_per_example = True
+
     style: str | None = None
     separator: str | None = None
     reasoning: Literal["keep", "drop"] = "keep"

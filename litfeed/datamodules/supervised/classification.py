@@ -120,6 +120,7 @@ class ClassificationDataModule(ClassesDataModule):
 
     label_field = "label"
     found_options = ("label_names", "problem_type")
+    loss_per_example = True
 
     problem_type: str | None = found_in_data(lambda labels: labels.problem_type)
     label_separator: str | None = None

@@ -17,6 +17,7 @@ from litfeed.kinds import IGNORE, Tokens
 from litfeed.layouts.columns import SEQ2SEQ
 from litfeed.layouts.missing import is_missing
 from litfeed.preparation import Encoder, MissingField, text_field
+from litfeed.samplers import EqualLabelsSampler, Sampler
 from litfeed.sources import ReadOptions, Row
 from litfeed.splits import LengthLimit, Selection, View
 from litfeed.tokenization.control_tokens import CUT, TYPED_TOKEN_REMARK
@@ -151,8 +152,13 @@ class Seq2SeqDataModule(SupervisedDataModule):
         )
         return Seq2SeqEncoder(self.prefix, source_limit, target_limit, call_settings(self.engine))
 
+    def budget_sampler(self, max_tokens: int | None) -> Sampler:
+        return EqualLabelsSampler(max_tokens)
+
     def make_labelled_view(self, selection: Selection) -> View:
         view = LabelledView(selection)
+        if len(view):
+            view.targets = view.stream_lengths()["labels"]
         if self.max_target_length is None:  # no one asked for targets to be cut, so the loss is checked
             view.lost_targets = int(selection.store.examples.numbers(_LOST)[view.indices].sum())
         return view
