@@ -17,7 +17,8 @@ class TemplateOptions:
     """Options of every task that renders a chat template.
 
     Args:
-        chat_template: A Jinja template, or the path of a file that holds one. By default the tokenizer's own is used.
+        chat_template: A Jinja template, the path of a file that holds one, or the name of one of the tokenizer's. By
+            default the tokenizer's own is used.
         chat_template_kwargs: Extra variables for the template, such as `{"enable_thinking": False}`.
         date: The date that a template prints as today's, as a date or as `YYYY-MM-DD`. It is fixed so that the token
             ids do not change from one day to the next.
@@ -28,7 +29,7 @@ class TemplateOptions:
     date: str | datetime.date = "2025-01-01"
 
     def chat_options(self, **fixed: Any) -> "ChatOptions":
-        """Return this object's chat options, checked and with a template file read.
+        """Return this object's chat options, checked and with a template's file or name looked up.
 
         Args:
             fixed: Values that the task sets, which replace the object's own.
@@ -44,8 +45,24 @@ class TemplateOptions:
         except ValueError:
             raise DataError(f"date is {excerpt(self.date)}; expected YYYY-MM-DD.") from None
         if self.chat_template is not None:
-            options.chat_template = _template_source(os.fspath(self.chat_template))
+            options.chat_template = self._template_source(os.fspath(self.chat_template))
         return options
+
+    def _template_source(self, given: str) -> str:
+        if "{" in given:
+            return given
+        engine = getattr(self, "engine", None)  # a DataModule has one
+        own = None if engine is None else own_templates(engine)
+        named = own if isinstance(own, dict) else {}
+        if given in named:
+            return named[given]
+        path = Path(given).expanduser()
+        if not path.is_file():
+            names = f" The tokenizer's templates are named {excerpt(sorted(named), 200)}." if named else ""
+            raise DataError(
+                f"chat_template is {excerpt(given, 200)}, which is neither a file nor a Jinja template.{names}"
+            )
+        return path.read_text(encoding="utf-8-sig")
 
 
 @dataclasses.dataclass(kw_only=True, eq=False)
@@ -67,9 +84,16 @@ class ChatOptions(TemplateOptions):
 
     def template_for(self, engine: Engine) -> str | dict[str, str] | None:
         """Return the source of the template in use. A tokenizer may have several, by name."""
-        return (
-            self.chat_template or (engine.processor or engine.tokenizer).chat_template or engine.tokenizer.chat_template
-        )
+        return self.chat_template or own_templates(engine)
+
+    def templates_in_use(self, engine: Engine) -> dict[str, str]:
+        """Return those that `apply_chat_template` would choose from: "default", and "tool_use" for chats with tools."""
+        template = self.template_for(engine)
+        if not isinstance(template, dict):
+            return {"default": template} if template else {}
+        is_processors = engine.processor is not None and engine.processor.chat_template
+        names = ("default",) if is_processors else ("default", "tool_use")  # a processor never picks by the tools
+        return {name: template[name] for name in names if name in template}
 
     def reader(self, engine: Engine, leftovers: Leftovers, untrained: bool, *, media: bool = False) -> ChatReader:
         """Return a reader for chats that will be rendered with these options.
@@ -80,15 +104,10 @@ class ChatOptions(TemplateOptions):
             untrained: Whether the chats are only given to a model, as prompts or for calibration.
             media: Whether messages may hold images.
         """
-        template = str(self.template_for(engine) or "")
+        template = "\n".join(self.templates_in_use(engine).values())
         return ChatReader(leftovers, template, media, trains_all=self.train_on == "all" and not untrained)
 
 
-def _template_source(template_or_path: str) -> str:
-    if "{" in template_or_path:
-        return template_or_path
-    path = Path(template_or_path).expanduser()
-    if not path.is_file():
-        given = excerpt(template_or_path, 200)
-        raise DataError(f"chat_template is {given}, which is neither a file nor a Jinja template.")
-    return path.read_text(encoding="utf-8-sig")
+def own_templates(engine: Engine) -> str | dict[str, str] | None:
+    """Return the processor's template, or else the tokenizer's. Either may have several, by name."""
+    return (engine.processor or engine.tokenizer).chat_template or engine.tokenizer.chat_template

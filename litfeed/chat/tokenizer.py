@@ -11,7 +11,7 @@ from litfeed.chat.options import ChatOptions
 from litfeed.chat.probe import TemplateProbe
 from litfeed.chat.segmenter import Segment, TurnSegmenter, segment_text
 from litfeed.chat.template import Template
-from litfeed.errors import DataError
+from litfeed.errors import DataError, excerpt
 from litfeed.events import Drop, RowEvents
 from litfeed.examples import CUTS, ROW, TRAINED, Examples
 from litfeed.ragged import Array, Ragged, offsets_of
@@ -36,7 +36,10 @@ class ChatTokenizer:
         template = options.template_for(engine)
         if not template:
             raise DataError("The tokenizer has no chat template. Use a chat model's tokenizer, or set chat_template.")
-        sources = template if isinstance(template, dict) else {"default": template}
+        sources = options.templates_in_use(engine)
+        self._names_if_no_default = [] if "default" in sources else sorted(template)
+        if not sources:
+            raise _no_default_template(self._names_if_no_default)
         control_tokens = _control_tokens(engine, "".join(sources.values()))
         variables = {**tokenizer.special_tokens_map, **(options.chat_template_kwargs or {})}
 
@@ -44,7 +47,7 @@ class ChatTokenizer:
             compiled = Template(source, variables, str(options.date))
             return TurnSegmenter(TemplateProbe(compiled, control_tokens, tokenizer.eos_token))
 
-        self._segmenter = make_segmenter(sources.get("default") or next(iter(sources.values())))
+        self._segmenter = make_segmenter(sources.get("default") or sources["tool_use"])
         self._tool_segmenter = make_segmenter(sources["tool_use"]) if "tool_use" in sources else self._segmenter
         delimiters = self._segmenter.probe.turn_delimiters
         named_tokens = {tokenizer.bos_token, tokenizer.eos_token, tokenizer.pad_token}
@@ -114,7 +117,11 @@ class ChatTokenizer:
 
     def segmenter_for(self, chat: Chat) -> TurnSegmenter:
         """Return the segmenter of the chat's template. Some tokenizers have a second template for chats with tools."""
-        return self._tool_segmenter if chat.tools else self._segmenter
+        if chat.tools:
+            return self._tool_segmenter
+        if self._names_if_no_default:
+            raise _no_default_template(self._names_if_no_default)
+        return self._segmenter
 
     def encode_segments(self, segments: list[Segment], rows: Array) -> Examples:
         """Return an example for each segment, given the row that each came from.
@@ -228,6 +235,13 @@ class ChatTokenizer:
 
 def report_trailing_messages(row: int, events: RowEvents) -> None:
     events.cut(row, "messages after the last answer", "messages_after_answer")
+
+
+def _no_default_template(names: list[str]) -> DataError:
+    return DataError(
+        f'The tokenizer has the chat templates {excerpt(names, 200)}, and none is named "default". '
+        "Set chat_template to one of these names."
+    )
 
 
 def _control_tokens(engine: Engine, template_source: str) -> set[str]:

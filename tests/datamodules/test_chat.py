@@ -216,3 +216,26 @@ def test_a_tool_argument_may_be_a_huge_number():
     call = {"function": {"name": "count", "arguments": json.dumps({"to": 2**70})}}
     messages = [*chat("Count."), {"role": "assistant", "tool_calls": [call]}]
     assert str(2**70) in trained(messages, tokenizer_for(TEMPLATES["qwen2_5"]))[0]
+
+
+NAMED = {name: f"{name}: {CHATML}" for name in ("rag", "default", "tool_use")}
+
+
+@pytest.mark.parametrize("names", [["rag", "default", "tool_use"], ["rag", "default"], ["rag", "tool_use"], ["rag"]])
+@pytest.mark.parametrize("chosen", [None, "rag"])
+@pytest.mark.parametrize("tools", [None, TOOLS])
+def test_a_named_template_is_chosen_as_transformers_does(names, chosen, tools):
+    tok = tiny_tokenizer(template={name: NAMED[name] for name in names})
+    try:
+        expected = tok.apply_chat_template(TWO_TURNS, tools=tools, chat_template=chosen)["input_ids"]
+    except ValueError:
+        with pytest.raises(DataError, match=r'rag.*none is named "default"\. Set chat_template'):
+            encoded(TWO_TURNS, tok, {"tools": tools}, chat_template=chosen)
+    else:
+        (example,) = encoded(TWO_TURNS, tok, {"tools": tools}, chat_template=chosen)
+        assert example["input_ids"] == expected[:-1]
+
+
+def test_an_unknown_template_name_is_refused_with_the_known_ones():
+    with pytest.raises(DataError, match=r'"rog", which is neither.*default.*rag.*tool_use'):
+        encoded(TWO_TURNS, tiny_tokenizer(template=NAMED), chat_template="rog")
