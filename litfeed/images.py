@@ -3,7 +3,7 @@
 import base64
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -14,6 +14,9 @@ from litfeed.digests import stamp
 from litfeed.errors import DataError, excerpt
 
 _SOURCE_KEYS = ("bytes", "image", "image_url", "url", "path")
+TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
+_REBUILT_KEYS = ("input_ids", "attention_mask", *TOKEN_TYPES)
+"""The outputs of a processor that go by the text, and that can be made for any other text."""
 
 
 class Image(NamedTuple):
@@ -89,6 +92,15 @@ def image_token_id(processor: Any) -> int:
     return processor.tokenizer.convert_tokens_to_ids(processor.image_token) if found is None else found
 
 
+def refuse_text_outputs(processor: Any, names: Iterable[str]) -> None:
+    """A processor sees only stand-in text here, so whatever it makes for each token would not fit the chat."""
+    if names := sorted(set(names) - set(_REBUILT_KEYS)):
+        raise DataError(
+            f"{type(processor).__name__} makes its own {' and '.join(names)} from the text, so its model needs another "
+            "layout than a chat's. Use a vision chat model, or call this processor in a collator of your own."
+        )
+
+
 def process(processor: Any, images: list[list[Any]], options: dict[str, Any], **more: Any) -> dict[str, Any]:
     """Run the processor on a list of images for each example. Image outputs are tensors, and text outputs are lists.
 
@@ -116,11 +128,18 @@ def expanded_placeholders(processor: Any, sizes: Sequence[tuple[int, int]], opti
     except (ValueError, TypeError, RuntimeError) as error:
         shapes = ", ".join(f"{width}x{height}" for width, height in sizes)
         raise DataError(f"the processor rejects images of {shapes} pixels: {error}") from error
-    replacements = (output.get("text_replacement_offsets") or [[]])[0]
+    replacements = (output.pop("text_replacement_offsets", None) or [[]])[0]
     texts = [each["replacement"] for each in replacements]
     if len(texts) != len(sizes) or "cross_attention_mask" in output:
         raise DataError(f"{type(processor).__name__} does not lay images out as tokens of the text, as is needed here.")
+    tokens = len(output["input_ids"][0])
+    refuse_text_outputs(processor, [name for name, value in output.items() if _is_per_token(value, tokens)])
     return texts
+
+
+def _is_per_token(output: Any, tokens: int) -> bool:
+    """Whether a processor's output for one example has a value for each of its tokens. Images' outputs are tensors."""
+    return isinstance(output, list) and len(output) == 1 and isinstance(output[0], Sized) and len(output[0]) == tokens
 
 
 def _find_file(name: str, folders: Sequence[Path]) -> Path:

@@ -32,6 +32,18 @@ def llava():
     return transformers.LlavaProcessor(images, tokenizer, patch_size=4, chat_template=TEMPLATE)
 
 
+def tiny_llava():
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    settings = transformers.LlavaConfig(
+        vision_config=transformers.CLIPVisionConfig(image_size=8, patch_size=4, **sizes),
+        text_config=transformers.LlamaConfig(vocab_size=700, **sizes),
+        image_token_index=llava().image_token_id,
+        vision_feature_layer=-1,
+    )
+    torch.manual_seed(0)
+    return transformers.LlavaForConditionalGeneration(settings)
+
+
 @pytest.fixture(autouse=True)
 def _pictures(_own_folders):
     Path("data").mkdir()
@@ -156,15 +168,7 @@ def test_what_cannot_work_is_refused():
 
 
 def test_the_model_trains_and_generates_on_chats_with_and_without_images():
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-    settings = transformers.LlavaConfig(
-        vision_config=transformers.CLIPVisionConfig(image_size=8, patch_size=4, **sizes),
-        text_config=transformers.LlamaConfig(vocab_size=700, **sizes),
-        image_token_index=llava().image_token_id,
-        vision_feature_layer=-1,
-    )
-    torch.manual_seed(0)
-    model = VisionLM(transformers.LlavaForConditionalGeneration(settings), learning_rate=0.02, max_new_tokens=2)
+    model = VisionLM(tiny_llava(), learning_rate=0.02, max_new_tokens=2)
     rows = [ROW, {"messages": chat("When?", "Now")}, {"messages": chat("Why?", "So")}]
     data = module(*rows, val_source="data/chats.jsonl", batch_size=2, num_workers=1)
     before = trainer().validate(model, data, verbose=False)[0]["val_loss"]
@@ -177,3 +181,30 @@ def test_rows_to_predict_on_may_keep_their_answer_in_a_column():
     row = {"messages": chat("<image>What?"), "images": ["red.png"]}
     expected = examples(module(row), "predict")
     assert examples(module(row | {"answer": "Red"}), "predict") == expected
+
+
+def test_paligemmas_processor_is_refused():
+    images = transformers.SiglipImageProcessorPil(size={"height": 8, "width": 8})
+    images.image_seq_length = 4
+    processor = transformers.PaliGemmaProcessor(images, tiny_tokenizer(template=None))
+    for template in (None, TEMPLATE):
+        with pytest.raises(DataError, match="PaliGemmaProcessor makes its own labels"):
+            module(ROW, tokenizer=processor, chat_template=template).prepare_data()
+
+
+@pytest.mark.parametrize("key", ["labels", "position_ids", "image_mask"])
+def test_a_processor_that_makes_another_value_for_each_token_is_refused(key):
+    class Adding(transformers.LlavaProcessor):
+        def __call__(self, *args, **kwargs):
+            output = super().__call__(*args, **kwargs)
+            return {**output, key: output["input_ids"]}
+
+    processor = Adding(llava().image_processor, llava().tokenizer, patch_size=4, chat_template=TEMPLATE)
+    with pytest.raises(DataError, match=f"makes its own {key}"):
+        module(ROW, tokenizer=processor).prepare_data()
+
+
+def test_a_processor_does_not_overwrite_a_kept_column():
+    data = module(ROW | {"pixel_values": 7}, keep_columns=["pixel_values"], ignore_columns=["pixel_values"])
+    with pytest.raises(DataError, match='gives "pixel_values", which the batch has already'):
+        list(data.loader())

@@ -1,5 +1,6 @@
 """Text batches with their images, which are read and processed here and nowhere stored."""
 
+from collections.abc import Iterable
 from typing import Any, Self
 
 import msgspec
@@ -9,13 +10,11 @@ from litfeed.collators.base import Collator, CollatorContext
 from litfeed.collators.wrapping import WrappingCollator
 from litfeed.errors import DataError
 from litfeed.examples import Examples
-from litfeed.images import image_token_id, open_image, process
+from litfeed.images import TOKEN_TYPES, image_token_id, open_image, process
 from litfeed.kinds import PerToken
 
 IMAGES = "images"
 """Per example, as MessagePack: the path or bytes of each image, and how many image tokens it takes."""
-
-_TOKEN_TYPES = ("token_type_ids", "mm_token_type_ids")
 
 
 class ImageCollator(WrappingCollator):
@@ -41,13 +40,22 @@ class ImageCollator(WrappingCollator):
         if [own.count(token) for own in own_ids] != counts:
             raise DataError("An image no longer takes the tokens that it took when it was prepared. Set rebuild=True.")
         made.pop("attention_mask", None)
-        for name in made.keys() & _TOKEN_TYPES:  # a token's type goes by its id
+        self._refuse_overwriting(made, examples.columns.keys() - {IMAGES})
+        for name in made.keys() & TOKEN_TYPES:  # a token's type goes by its id
             types = np.concatenate(made.pop(name)).astype(np.int64)
             is_typed = np.isin(ids.values, np.concatenate(own_ids)[types > 0])
             examples = examples.with_columns({name: ids.with_values(is_typed * types.max())}, {name: PerToken()})
         batch = self.inner.collate(examples.without([IMAGES]))
+        self._refuse_overwriting(made, batch)
         batch.update(made)
         return batch
+
+    def _refuse_overwriting(self, made: dict[str, Any], keys: Iterable[str]) -> None:
+        if shared := sorted(made.keys() & keys):
+            raise DataError(
+                f'{type(self.processor).__name__} gives "{shared[0]}", which the batch has already. If it is a kept '
+                "column, copy it to another name with `transform` and keep that. Otherwise use another processor."
+            )
 
 
 def _open_images(listed: Any, tokens: int) -> list[Any]:

@@ -15,6 +15,7 @@ from litfeed.datamodules.chat import describe_growth
 from litfeed.datamodules.vision_chat.collator import ImageCollator
 from litfeed.datamodules.vision_chat.encoder import VisionChatEncoder, VisionPromptEncoder
 from litfeed.errors import DataError
+from litfeed.images import refuse_text_outputs
 from litfeed.preparation import Encoder
 from litfeed.splits import Split
 from litfeed.tokenization import Engine
@@ -59,6 +60,7 @@ class VisionChatDataModule(ChatOptions, DataModule):
                 f"tokenizer is a {type(given).__name__}, which has no image token and image processor. "
                 "Give the processor of a vision chat model, or its name."
             )
+        refuse_text_outputs(given, {"labels", "position_ids"}.intersection(getattr(given, "model_input_names", ())))
         return Engine(given)
 
     def make_encoder(self) -> Encoder:
