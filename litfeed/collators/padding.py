@@ -18,7 +18,7 @@ class PaddingCollator(Collator):
     Padding is masked by position and never by token id, so an EOS that also pads is still trained.
 
     Args:
-        side: Where the padding goes.
+        side: Where the padding goes. By default on the right, except that classification goes by the tokenizer.
         multiple_of: Round the width up to a multiple of this.
         length: Pad to this fixed width.
         as_tuple: Give `(input_ids, attention_mask)` alone, at a fixed width: `length`, or else `max_length`.
@@ -31,13 +31,13 @@ class PaddingCollator(Collator):
     def __init__(
         self,
         *,
-        side: Literal["left", "right"] = "right",
+        side: Literal["left", "right"] | None = None,
         multiple_of: int | None = None,
         length: int | None = None,
         as_tuple: bool = False,
         pad_token_id: int | None = None,
     ) -> None:
-        check_choice("side", side, "left", "right")
+        check_choice("side", side, None, "left", "right")
         check_count("multiple_of", multiple_of)
         check_count("length", length)
         self.side, self.multiple_of, self.length, self.pad_token_id = side, multiple_of, length, pad_token_id
@@ -85,7 +85,7 @@ class PaddingCollator(Collator):
         if len(stream.values) == len(lengths) * width:  # text windows, as a rule
             return np.ones((len(lengths), width), bool)
         positions = np.arange(width, dtype=np.int32)
-        return (positions if self.side == "right" else positions[::-1]) < lengths.astype(np.int32)[:, None]
+        return (positions[::-1] if self.side == "left" else positions) < lengths.astype(np.int32)[:, None]
 
     def width(self, longest: int) -> int:
         if self.length is not None and longest > self.length:

@@ -1,12 +1,15 @@
 """A text or a pair, with a class, several classes or a number."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from litfeed.collators import Collator, PaddingCollator
 from litfeed.datamodules.supervised.base import ClassesDataModule, SupervisedEncoder, found_in_data
+from litfeed.datamodules.supervised.collator import ClassificationCollator, padding_side
 from litfeed.datamodules.supervised.labels import (
     MULTI_LABEL,
     REGRESSION,
@@ -27,7 +30,7 @@ from litfeed.layouts.values import as_text
 from litfeed.preparation import Encoder, encode_by_group, text_field
 from litfeed.ragged import Array
 from litfeed.sources import ReadOptions, Row
-from litfeed.splits import LengthLimit, Selection, View
+from litfeed.splits import LengthLimit, Selection, Split, View
 from litfeed.splits.selection import Splitter
 from litfeed.store import Store
 from litfeed.tokenization.control_tokens import TYPED_TOKEN_REMARK
@@ -142,6 +145,20 @@ class ClassificationDataModule(ClassesDataModule):
     def make_splitter(self) -> Splitter:
         strata = partial(_class_of_rows, self.given["problem_type"]) if self.stratify else None
         return Splitter(self.split_seed, self.shuffle_split, strata)
+
+    def collator_for(self, split: str) -> Collator:
+        given = super().collator_for(split)
+        if type(given) is not PaddingCollator or given.as_tuple:
+            return given
+        return ClassificationCollator(
+            side=given.side, multiple_of=given.multiple_of, length=given.length, pad_token_id=given.pad_token_id
+        )
+
+    def remarks(self, train: Split) -> Iterable[str]:
+        yield from super().remarks(train)
+        tokenizer = self.engine.tokenizer
+        if self.collator is None and (side := padding_side(tokenizer)) != tokenizer.padding_side:
+            yield f"padding on the {side}, as the tokenizer's own side would displace {tokenizer.cls_token}"
 
 
 def _class_of_rows(problem_type: str | None, store: Store, rows: Array) -> Array:
