@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from litfeed.sources import ReadOptions, Row
 from litfeed.splits import LengthLimit, Selection, View
 from litfeed.tokenization.control_tokens import CUT, TYPED_TOKEN_REMARK
 from litfeed.tokenization.inputs import InputEncoder, call_settings
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _LOST = "_lost"
 """How many tokens were cut from a target."""
@@ -111,6 +114,15 @@ def _advice_for_languages(translation: Any) -> str:
     return f'Say which way to translate, as with columns={{"source": {source}, "target": {target}}}.'
 
 
+def _require_target_language(tokenizer: "PreTrainedTokenizerBase") -> None:
+    """Without one, the tokenizers of NLLB and mBART mark every target as being in the source's language."""
+    if getattr(tokenizer, "src_lang", None) and not getattr(tokenizer, "tgt_lang", None):
+        raise DataError(
+            f"{type(tokenizer).__name__} marks each text with its language, and has no tgt_lang. As tokenizer, give "
+            "AutoTokenizer.from_pretrained(name, src_lang=..., tgt_lang=...), or a folder that it was saved to."
+        )
+
+
 def _texts(row: Row, field: str) -> list[str]:
     """Return the texts that are not blank, of a field that holds one or a list."""
     value = row.get(field, "")
@@ -146,6 +158,7 @@ class Seq2SeqDataModule(SupervisedDataModule):
         check_count("max_target_length", self.max_target_length)
 
     def make_encoder(self) -> Encoder:
+        _require_target_language(self.engine.tokenizer)
         source_limit = self.overflow_policy.for_stream("source")
         target_limit = self.overflow_policy.for_stream(
             "target", "max_target_length", self.max_target_length or self.length_limit

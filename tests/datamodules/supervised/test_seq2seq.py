@@ -1,4 +1,5 @@
 import pytest
+import transformers
 
 from litfeed import DataError, Seq2SeqDataModule
 from tests.helpers import T5, examples, tokenizer
@@ -55,3 +56,13 @@ def test_sources_alone_can_only_be_predicted_on(tmp_path):
     assert decoded(Seq2SeqDataModule("a.txt", bert()), "predict") == [("the tide",), ("sand",)]
     with pytest.raises(DataError, match="aligned_with"):
         Seq2SeqDataModule("a.txt", bert()).setup("fit")
+
+
+@pytest.mark.parametrize(("kind", "language"), [("NllbTokenizer", "deu_Latn"), ("MBartTokenizer", "de_DE")])
+def test_a_multilingual_tokenizer_needs_its_target_language(kind, language):
+    rows, make = [{"source": "a", "target": "a"}], getattr(transformers, kind)
+    with pytest.raises(DataError, match="has no tgt_lang"):
+        Seq2SeqDataModule(rows, make()).setup()
+    make(tgt_lang=language).save_pretrained("saved")
+    data = Seq2SeqDataModule(rows, "saved")
+    assert language in data.engine.tokenizer.convert_ids_to_tokens(examples(data)[0]["labels"])
