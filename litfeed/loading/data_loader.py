@@ -1,10 +1,11 @@
 """A `Loader` for libraries that accept nothing but a `DataLoader`."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from torch.utils.data import DataLoader, IterableDataset
 
+from litfeed.errors import DataError
 from litfeed.loading.loader import Loader
 
 
@@ -27,12 +28,20 @@ class AsDataLoader(DataLoader[Any]):
         options: Those of a `DataLoader`.
     """
 
+    # `accelerator.prepare` returns such a loader as it is. Otherwise it would read rank 0's share alone, and deal that
+    # out to all the ranks.
+    _is_accelerate_prepared = True
+
     def __init__(self, dataset: Loader | IterableDataset[Any], **options: Any) -> None:
         options["batch_size"] = None
         super().__init__(_Batches(dataset) if isinstance(dataset, Loader) else dataset, **options)
 
     def __iter__(self) -> Any:
         return iter(self.dataset)
+
+    def __getitems__(self, indices: list[int]) -> NoReturn:
+        """A `DataLoader` calls this on what it is given as a dataset."""
+        raise DataError("A loader holds batches, and was given where a dataset is expected. Give data.dataset().")
 
     def __getattr__(self, name: str) -> Any:
         """The loader's own attributes, such as `state_dict`, serve too."""
