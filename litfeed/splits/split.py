@@ -69,7 +69,7 @@ class Split:
         return Examples.concatenate(pieces).take(owners.argsort(kind="stable").argsort())
 
     def to_dataset(self, indices: Array) -> "datasets.Dataset":
-        import datasets
+        from litfeed.splits.dataset import ExampleDataset  # importing `datasets` is slow
 
         blocks = np.array_split(indices, -(-len(indices) // _EXAMPLES_A_TABLE))
         try:
@@ -81,7 +81,7 @@ class Split:
             ) from error
         shards = [view.store.manifest.shards for view in self.views]  # unlike the identity, they cover kept columns
         fingerprint = digest(self.identity, shards, self.targets.tobytes(), indices.tobytes())
-        return datasets.Dataset(table, fingerprint=fingerprint)
+        return ExampleDataset(table, fingerprint=fingerprint)
 
     def _view_of(self, indices: Array) -> Array:
         return self.bounds.searchsorted(indices, "right") - 1
