@@ -11,12 +11,13 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 from lightning.pytorch.trainer.states import TrainerFn
-from lightning.pytorch.utilities import rank_zero_info
+from lightning.pytorch.utilities import rank_zero_info, rank_zero_warn
 
 from litfeed.batches import real_rows
 from litfeed.collators import CollateFunction, Collator, CollatorContext, PackingCollator, PaddingCollator
 from litfeed.collators.base import as_collator
 from litfeed.collators.isolation import refuse_known_leaks
+from litfeed.collators.rows import RowCollator
 from litfeed.datamodules import checks
 from litfeed.digests import digest
 from litfeed.errors import DataError, check_choice, check_count
@@ -389,11 +390,32 @@ class DataModule(HasOptions, LightningDataModule):
         placement = self.placement(rank, world_size)
         return self._make_loader(split, placement, accumulate, epoch=epoch, start_batch=start_batch, repeat=repeat)
 
-    def dataset(self, split: str = "train") -> "datasets.Dataset":
-        """Return the split in memory, for other trainers; of a weighted mixture, its first epoch."""
+    def dataset(self, split: str = "train", *, epochs: int | None = None) -> "datasets.Dataset":
+        """Return the split in memory, for other trainers.
+
+        Args:
+            split: As for `loader`.
+            epochs: How many epochs the dataset holds, by default one. Each epoch of a weighted mixture draws other
+                rows, so ask for all of them here, and have the trainer make one pass.
+        """
+        check_count("epochs", epochs)
         found = self.split(split)
         mixture = self.mixture(found) if found.name == "train" else None
-        return found.to_dataset(mixture.draw(0, mixture.epoch_tokens) if mixture else np.arange(len(found)))
+        if mixture is None:
+            return found.to_dataset(np.tile(np.arange(len(found)), epochs or 1))
+        drawn = mixture.draw(0, mixture.epoch_tokens * (epochs or 1))
+        if epochs is None and (left_out := len(found) - len(np.unique(drawn))):
+            rank_zero_warn(
+                f"One epoch of the mixture leaves out {left_out:,} of {len(found):,} examples, and further passes over "
+                "this dataset will not reach them. To train for n epochs, use dataset(epochs=n) and make one pass."
+            )
+        return found.to_dataset(drawn)
+
+    def data_collator(self, split: str = "train") -> CollateFunction:
+        """Return the function that makes a batch of some rows of `dataset(split)`, for other trainers."""
+        found = self.split(split)
+        collator = self.collator_for(found.name).bound(self._collator_context(self.sampler_for(found.name)))
+        return RowCollator(collator, found.take(np.zeros(1, np.int64)))
 
     def split(self, name: str) -> Split:
         """Return a split by name, running `setup()` first if need be."""
