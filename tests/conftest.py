@@ -2,6 +2,7 @@ import logging
 import os
 
 os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # TRL's trainers would report each use
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import pytest
