@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -36,6 +37,9 @@ STANDARD_KINDS: dict[str, Kind] = {
     TRAINED: PerToken(),
 }
 """The kinds of the columns that `transformers` models take, unless an Encoder declares others."""
+
+# One for each token would have two dimensions, so a flat one is the whole example's, however long it is.
+_NAMES_A_VECTOR = re.compile(r"(^|_)(emb|embeds?|embeddings?|vec|vectors?|features)$", re.IGNORECASE)
 
 _SCALAR, _FIXED_ARRAY, _VARIABLE_ARRAY = Scalar(), FixedArray(), VariableArray()
 
@@ -220,7 +224,9 @@ class Examples:
         for name in undeclared.keys() - inferred.keys():
             pad = IGNORE if name == "labels" else 0
             as_long = [each for each in streams if np.array_equal(undeclared[name].offsets, self.ragged(each).offsets)]
-            inferred[name] = PerToken(_likeliest_stream(name, as_long), pad) if as_long else VariableArray(pad)
+            is_vector = undeclared[name].values.ndim == 1 and _NAMES_A_VECTOR.search(name)
+            per_token = as_long and not is_vector
+            inferred[name] = PerToken(_likeliest_stream(name, as_long), pad) if per_token else VariableArray(pad)
         return self.with_columns({}, inferred)
 
     def check_lengths(self) -> None:

@@ -238,3 +238,20 @@ def test_a_missing_field_is_an_error_with_its_place(encoder):
     with pytest.raises(DataError, match=r'rows\.jsonl, line 2: no column holds "text"; the columns found are "body"'):
         DataModule(path, tiny_tokenizer(), encoder=encoder).setup()
     assert DataModule(path, tiny_tokenizer(), encoder=encoder, max_bad_rows=1).split("train").rows.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "outputs", "lengths"),
+    [("x", {"x": FixedArray()}, [8, 8]), ("x", {}, [8, 5]), ("embedding", {}, [8, 8]), ("image_features", {}, [8])],
+)
+def test_an_embedding_as_wide_as_the_tokens_are_many_is_untouched(name, outputs, lengths):
+    rows = [{"input_ids": [1] * length, name: [0.5] * 8} for length in lengths]
+    batch = only_batch(make(rows, outputs, max_length=4, overflow="truncate"))
+    assert (batch["input_ids"], batch[name]) == ([[1] * 4] * len(rows), [[0.5] * 8] * len(rows))
+
+
+def test_an_undeclared_second_stream_counts_against_the_budget():
+    rows = [{"input_ids": [1] * 2, "context_input_ids": [2] * (100 + number)} for number in range(20)]
+    batches = list(make(rows, {}, max_tokens=256).loader())
+    assert sum(len(batch["input_ids"]) for batch in batches) == 20
+    assert 128 < max(batch["input_ids"].numel() + batch["context_input_ids"].numel() for batch in batches) <= 256
