@@ -63,7 +63,7 @@ def microbatches(batch: NestedBatch, size: int) -> list[Any]:
 def gather_batch(
     batch: Mapping[str, Any],
     *,
-    pad_value: float | Mapping[str, float] = 0,
+    pad_value: float | Mapping[str, float] | None = None,
     side: Side | Mapping[str, Side] = "left",
     dim: int | Mapping[str, int] = 1,
     group: "dist.ProcessGroup | None" = None,
@@ -75,7 +75,7 @@ def gather_batch(
 
     Args:
         batch: This rank's padded batch.
-        pad_value: What narrower tensors are padded with. Labels need `pad_value={"labels": -100}`.
+        pad_value: What narrower tensors are padded with. By default -100 for labels, and otherwise 0.
         side: The side on which they are padded.
         dim: The dimension along which they are padded. Like `pad_value` and `side`, it is either one value, or a dict
             of the keys that differ from the default.
@@ -107,9 +107,9 @@ def gather_batch(
         if key == "num_items_in_batch":
             gathered[key] = torch.cat(pieces).sum()
             continue
-        gathered[key] = _pad_and_concatenate(
-            key, pieces, _for_key(key, pad_value, 0), _for_key(key, side, "left"), _for_key(key, dim, 1)
-        )
+        usual_pad = IGNORE if key.endswith("labels") else 0
+        pad = usual_pad if pad_value is None else _for_key(key, pad_value, usual_pad)
+        gathered[key] = _pad_and_concatenate(key, pieces, pad, _for_key(key, side, "left"), _for_key(key, dim, 1))
     for key, value in plain.items():
         if isinstance(value, list | tuple):
             gathered[key] = [item for rank in ranks for item in rank.plain[key]]

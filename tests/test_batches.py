@@ -58,6 +58,7 @@ def test_gather_batch_on_two_ranks_of_uneven_shape():
         }
         batch = dict(reversed(batch.items())) if rank else batch
         gathered = gather_batch(batch, pad_value={"labels": -100}, side={"labels": "right"}, dim={"features": 2})
+        assert gather_batch({"labels": ids})["labels"].tolist() == [[1, 2, 3], [-100, -100, 4], [-100, -100, 5]]
         with pytest.raises(DataError, match='"features" has the shapes'):
             gather_batch(batch)
         with pytest.raises(DataError, match="same keys"):
