@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from litfeed.collators.base import as_collator
 from litfeed.collators.isolation import refuse_known_leaks
 from litfeed.collators.rows import RowCollator
 from litfeed.datamodules import checks
+from litfeed.datamodules.hyperparameters import PlainHyperparameters
 from litfeed.digests import digest
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.in_trainer import LoaderHooks, TrainerLoader
@@ -62,7 +63,7 @@ _LOADER_OPTIONS = ("batch_size", "max_tokens", "row_ids", "num_items_in_batch", 
 _DEFAULT_FIXED_WIDTH = 2048
 
 
-class DataModule(HasOptions, LightningDataModule):
+class DataModule(HasOptions, PlainHyperparameters):
     """Prepares, splits and batches a task's data, for any LightningModule under a default Trainer.
 
     A task is a subclass. Its annotated attributes become options, and it overrides `make_encoder` and, if need be, the
@@ -100,7 +101,7 @@ class DataModule(HasOptions, LightningDataModule):
         max_tokens: Padded tokens in a batch, per device. The task's default sampler keeps to it.
         batch_size: Examples in a batch, per device. Short for a BucketSampler.
         sampler: Forms the batches. By default a TokenBudgetSampler; an EqualCountSampler where the loss is per example,
-            and an EqualLabelsSampler in seq2seq.
+            and an EqualLabelsSampler in seq2seq and tagging.
         eval_sampler: Forms the batches of validation, test and prediction. By default `sampler`, if that is given.
         collator: Turns examples into a batch. A plain function gets a list of dicts. The prompts that a causal LM
             predicts on are always padded on the left instead.
@@ -179,6 +180,10 @@ class DataModule(HasOptions, LightningDataModule):
     def __str__(self) -> str:
         given = [source for sources in self._given_sources.values() for source in sources]
         return f"{type(self).__name__}({', '.join(map(repr, given))})"
+
+    def __iter__(self) -> NoReturn:
+        """`pytorch_lightning`'s Trainer takes a DataModule that is not its own for a loader, and ends up here."""
+        raise DataError(f'A DataModule is not a loader; loop over data.loader("train"). {checks.OTHER_LIGHTNING}')
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Setting an option takes effect: every cached property is forgotten, and is made anew at its next use."""

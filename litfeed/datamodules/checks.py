@@ -8,6 +8,10 @@ from litfeed.collators import Collator
 from litfeed.errors import DataError, excerpt
 from litfeed.samplers import Sampler
 
+OTHER_LIGHTNING = (
+    "If you use `pytorch_lightning`, write `import lightning.pytorch as pl` instead, or give the Trainer "
+    "data.train_dataloader() and data.val_dataloader()."
+)
 # Collators and loaders add these to a batch.
 _BATCH_KEYS = (
     *("labels", "attention_mask", "row_id", "source_id", "num_items_in_batch"),
@@ -89,11 +93,7 @@ def check_collator(collator: Collator, sampler: Sampler, is_causal: bool, task: 
 def refuse_other_lightning(trainer: object) -> None:
     """The package `pytorch_lightning` has classes of its own, and would fail later with "Expected a parent"."""
     if any(base.__module__.startswith("pytorch_lightning.") for base in type(trainer).__mro__):
-        raise DataError(
-            "This Trainer is pytorch_lightning's, and litfeed's DataModules are lightning.pytorch's. "
-            "Write `import lightning.pytorch as pl` in place of `import pytorch_lightning as pl`, or pass "
-            "data.train_dataloader() and data.val_dataloader() in place of the DataModule."
-        )
+        raise DataError(f"litfeed's DataModules are lightning.pytorch's, and this Trainer is not. {OTHER_LIGHTNING}")
 
 
 def refuse_unused_hooks(task: type) -> None:

@@ -94,6 +94,9 @@ class LoaderHooks(Callback):
             self._resume_from_checkpoint(trainer)
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        data: Any = getattr(trainer, "datamodule", None)
+        if hasattr(data, "plain_hparams") and data.CHECKPOINT_HYPER_PARAMS_KEY in checkpoint:
+            checkpoint[data.CHECKPOINT_HYPER_PARAMS_KEY] = data.plain_hparams
         # After `fit`, any other call of the Trainer makes it forget its training loader.
         states = internals.loader_states_in(checkpoint)
         if self._is_loader_stateful and not states and (position := self.position()):

@@ -6,11 +6,14 @@ from itertools import islice
 from typing import Any
 
 from lightning.pytorch import Trainer
+from lightning.pytorch.utilities import rank_zero_warn
 
 from litfeed.errors import DataError
 from litfeed.in_trainer import internals
 from litfeed.in_trainer.hooks import LoaderHooks
 from litfeed.loading import Loader
+
+_UNEVEN = 0.2
 
 
 class TrainerLoader(Loader):
@@ -180,6 +183,8 @@ class TrainerLoader(Loader):
         self._serving, self.accumulate = (epoch, start), trainer.accumulate_grad_batches
         batches = self.batches(epoch, start, stop, counted_from=start)
         count_step_items = getattr(trainer.lightning_module, "count_step_items", None)
+        if count_step_items is None:
+            self._warn_of_uneven_batches(epoch)
         if count_step_items is None or not self.shows_steps or not self._is_alone:
             yield from batches
             return
@@ -189,6 +194,14 @@ class TrainerLoader(Loader):
             count_step_items(real, usual_examples)
             start += len(window)
             yield from window
+
+    def _warn_of_uneven_batches(self, epoch: int) -> None:
+        sizes = self.schedule.epoch(epoch).plan.batches.lengths
+        if self.loss_per_example and not self.order.sampler.equal_counts and sizes.std() > _UNEVEN * sizes.mean():
+            rank_zero_warn(
+                f"{type(self.order.sampler).__name__} puts from {sizes.min()} to {sizes.max()} examples in a batch, so "
+                "a mean over the batch weighs long examples more. Sum the losses, or set max_tokens in its place."
+            )
 
     def _usual_examples_a_step(self, epoch: int) -> float | None:
         """Return the mean examples in an optimizer step, where dividing by a step's own would favour the long ones."""

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from torch.utils.data import DataLoader, IterableDataset
 
 from litfeed.errors import DataError
-from litfeed.loading.loader import Loader
+from litfeed.loading.loader import NOT_A_DATASET, Loader
 
 
 class _Batches(IterableDataset[Any]):
@@ -40,8 +40,7 @@ class AsDataLoader(DataLoader[Any]):
         return iter(self.dataset)
 
     def __getitems__(self, indices: list[int]) -> NoReturn:
-        """A `DataLoader` calls this on what it is given as a dataset."""
-        raise DataError("A loader holds batches, and was given where a dataset is expected. Give data.dataset().")
+        raise DataError(NOT_A_DATASET)
 
     def __getattr__(self, name: str) -> Any:
         """The loader's own attributes, such as `state_dict`, serve too."""

@@ -1,7 +1,7 @@
 """One rank's batches."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from litfeed.loading.identity import DataIdentity
 from litfeed.loading.placement import Placement, RankSchedule
 from litfeed.loading.schedule import STATE_FORMAT, Epoch, EpochOrder, Schedule
 from litfeed.ragged import Ragged
+
+NOT_A_DATASET = "A loader holds batches, and was given where a dataset is expected. Give data.dataset()."
 
 
 class _Requests:
@@ -100,6 +102,23 @@ class Loader:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_idle_workers": []}
+
+    def __getitems__(self, indices: list[int]) -> NoReturn:
+        """A `DataLoader` calls this on what it is given as a dataset."""
+        raise DataError(NOT_A_DATASET)
+
+    @property
+    def dataset(self) -> NoReturn:
+        """The `transformers` Trainer reads this to skip batches on resuming."""
+        raise AttributeError(
+            "A litfeed loader has no dataset. To train or resume with the transformers Trainer, give it data.dataset() "
+            "and data.data_collator()."
+        )
+
+    def set_epoch(self, epoch: int) -> None:
+        """Have the next pass serve this epoch. A position that was loaded for that epoch is kept."""
+        if epoch != self.epoch:
+            self.epoch, self.start_batch, self._reached = epoch, 0, None
 
     def state_dict(self) -> dict[str, Any]:
         """Return the position after the last batch handed out."""

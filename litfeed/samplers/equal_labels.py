@@ -1,6 +1,7 @@
-"""A sampler for targets whose length has little to do with that of their inputs."""
+"""A sampler under which a mean over each batch weighs all labels alike."""
 
 import copy
+from bisect import bisect_left
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from litfeed.ragged import Array, Ragged, offsets_of
 from litfeed.samplers.base import Sampler, resolve_budget
 from litfeed.samplers.ordering import longest_first
 
-_JITTER_ATTEMPTS = (0.02, 0.02, 0.01, 0.005)
+_JITTER = 0.02
 _SHORT_OF_LABELS = 0.1
 """The share of labels whose batches may hold fewer than the others, or else one odd example would shrink all."""
 
@@ -19,7 +20,7 @@ class EqualLabelsSampler(Sampler):
     """Batches of examples of similar length, within `max_tokens`, that hold about the same number of labels.
 
     Under a budget alone, a batch of long inputs has few labels, and a mean over the batch weighs each of them more.
-    This is the default, and what `max_tokens` means, in seq2seq.
+    This is the default, and what `max_tokens` means, in seq2seq and tagging.
 
     Args:
         max_tokens: The token budget of a batch, per device. By default 4,096, or the longest example if that is more.
@@ -39,44 +40,57 @@ class EqualLabelsSampler(Sampler):
         return sampler
 
     def count(self, lengths: Array) -> int:
-        quota = self._quota(lengths)
-        orders = [longest_first(lengths)]
-        if self.shuffle:
-            orders.append(longest_first(lengths, np.random.default_rng(0), 1.5 * _JITTER_ATTEMPTS[0]))
-        return max(len(self._cut(order, lengths, quota)) for order in orders)
+        exact = self._cutter(longest_first(lengths), lengths)
+        quota = exact.usual_labels()
+        if not self.shuffle:
+            return len(exact.cut(quota))
+        jittered = self._cutter(longest_first(lengths, np.random.default_rng(0), 1.5 * _JITTER), lengths)
+        return max(len(exact.cut(quota)), len(jittered.cut(quota)))
 
     def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged:
         return self.batches_within(lengths, rng, self.count(lengths))
 
     def batches_within(self, lengths: Array, rng: np.random.Generator, max_batches: int) -> Ragged:
-        quota = self._quota(lengths)
         if self.shuffle:
-            for jitter in _JITTER_ATTEMPTS:
-                batches = self._cut(longest_first(lengths, rng, jitter), lengths, quota)
-                if len(batches) <= max_batches:
-                    return batches
-        return self._cut(longest_first(lengths), lengths, quota)
+            batches = self._cutter(longest_first(lengths, rng, _JITTER), lengths).cut_evenly(max_batches)
+            if len(batches) <= max_batches:
+                return batches
+        return self._cutter(longest_first(lengths), lengths).cut_evenly(max_batches)
 
-    def _labels_of(self, lengths: Array) -> Array:
-        return lengths if self._labels is None else self._labels
+    def _cutter(self, order: Array, lengths: Array) -> "_Cutter":
+        labels = lengths if self._labels is None else self._labels
+        return _Cutter(order, lengths[order], labels[order], resolve_budget(self.max_tokens, lengths))
 
-    def _quota(self, lengths: Array) -> int:
-        """Return the labels in a batch: as many as nearly every batch that fills the budget has."""
-        labels = self._labels_of(lengths)
-        full = self._cut(longest_first(lengths), lengths, int(labels.sum()))
-        counts = full.with_values(labels[full.values].astype(np.int64)).reduce(np.add)
+
+class _Cutter:
+    """Cuts examples that are in roughly descending order of length into batches within a budget."""
+
+    def __init__(self, order: Array, lengths: Array, labels: Array, budget: int) -> None:
+        self.order = order
+        self.rows_that_fit = budget // np.maximum.accumulate(np.maximum(lengths[::-1], 1))[::-1]
+        self.labels_before = offsets_of(labels)
+        self.midpoints = self.labels_before[:-1] + labels // 2
+        self.total = int(self.labels_before[-1])
+
+    def cut(self, quota: int) -> Ragged:
+        """Return batches of about `quota` labels. An example joins a batch if half of it is within the quota."""
+        starts = [0]
+        while (start := starts[-1]) < len(self.order):
+            within_quota = int(self.midpoints.searchsorted(self.labels_before[start] + quota))
+            starts.append(min(start + int(self.rows_that_fit[start]), max(within_quota, start + 1)))
+        return Ragged(self.order, np.array(starts))
+
+    def cut_evenly(self, batch_count: int) -> Ragged:
+        """Return the batches of the smallest quota that makes no more than `batch_count`, so the last is full too."""
+        quotas = range(self.total // batch_count // 2, self._labels_at_budget().max() + 2)
+        enough = bisect_left(quotas, True, key=lambda quota: len(self.cut(quota)) <= batch_count)
+        return self.cut(quotas[enough] if enough < len(quotas) else self.total + 1)
+
+    def usual_labels(self) -> int:
+        """Return as many labels as nearly every batch that fills the budget has."""
+        counts = self._labels_at_budget()
         counts = np.sort(counts[: max(len(counts) - 1, 1)])  # the last batch is not full
         return int(counts[counts.cumsum().searchsorted(_SHORT_OF_LABELS * counts.sum())])
 
-    def _cut(self, order: Array, lengths: Array, quota: int) -> Ragged:
-        """Cut examples in roughly descending order into batches within the budget, of about `quota` labels."""
-        budget = resolve_budget(self.max_tokens, lengths)
-        widths = np.maximum.accumulate(np.maximum(lengths[order][::-1], 1))[::-1]
-        labels = self._labels_of(lengths)[order]
-        labels_before = offsets_of(labels)
-        midpoints = labels_before[:-1] + labels // 2  # an example joins a batch if half of it is within the quota
-        starts = [0]
-        while (start := starts[-1]) < len(order):
-            within_quota = int(midpoints.searchsorted(labels_before[start] + quota))
-            starts.append(min(start + budget // int(widths[start]), max(within_quota, start + 1)))
-        return Ragged(order, np.array(starts))
+    def _labels_at_budget(self) -> Array:
+        return np.diff(self.labels_before[self.cut(self.total + 1).offsets])

@@ -23,7 +23,7 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 class TokenBudgetSampler(Sampler):
     """Batches of examples of similar length, in which rows times the longest row is at most `max_tokens`.
 
-    This is the default, and what `max_tokens` means, for language models and tagging.
+    This is the default, and what `max_tokens` means, for language models.
 
     Args:
         max_tokens: The token budget of a batch, per device. By default 4,096, or the longest example if that is more.

@@ -22,6 +22,7 @@ from litfeed.layouts.missing import is_missing, is_null
 from litfeed.preparation import Encoder, MissingField
 from litfeed.preparation.encoder import pack
 from litfeed.ragged import Array, Ragged, offsets_of
+from litfeed.samplers import EqualLabelsSampler, Sampler
 from litfeed.sources import Row, Source, SourceLike
 from litfeed.splits import Selection, View
 from litfeed.splits.overflow import TOO_LONG
@@ -146,6 +147,9 @@ class TokenClassificationDataModule(ClassesDataModule):
 
     def sources_in(self, given: SourceLike) -> list[Source]:
         return [source.with_default_format("conll") for source in super().sources_in(given)]  # such as eng.train
+
+    def budget_sampler(self, max_tokens: int | None) -> Sampler:
+        return EqualLabelsSampler(max_tokens)
 
     def make_encoder(self) -> Encoder:
         spaced = self.add_prefix_space and self._runs_words_together()

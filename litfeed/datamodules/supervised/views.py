@@ -111,6 +111,11 @@ class ClassView(LabelledView):
 class TagView(ClassView):
     """`labels` has each word's tag on its first token."""
 
+    def __init__(self, selection: Selection, labels: Labels) -> None:
+        super().__init__(selection, labels)
+        if len(self):
+            self.targets = self.store.examples.ragged(KEYS).lengths[self.indices]
+
     def take(self, indices: Array) -> Examples:
         examples = LabelledView.take(self, indices)
         starts_word = examples.ragged(WORD_STARTS).values
