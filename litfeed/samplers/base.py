@@ -135,7 +135,7 @@ class Sampler:
             tokens = batch_lengths.reduce(np.add)
             slots = tokens if self.packs else batches.lengths * batch_lengths.reduce(np.maximum)
             sizes = BatchSizes(batches.lengths, tokens, slots, costs)
-            batches_by_step = self._deal(sizes, world_size, rng)
+            batches_by_step = self._deal(sizes, world_size)
             # Rank 0 is the one that logs. It gets the costliest batch, and so never a filler.
             batches_by_step = np.take_along_axis(batches_by_step, (-costs[batches_by_step]).argsort(kind="stable"), 1)
             step_order = shuffle_steps(batches_by_step, sizes, rng)
@@ -147,8 +147,8 @@ class Sampler:
             step_order = np.concatenate([[costliest], step_order[step_order != costliest]])
         return Plan(batches.take(batches_by_step[step_order].ravel()), world_size)
 
-    def _deal(self, sizes: BatchSizes, world_size: int, rng: np.random.Generator) -> Array:
-        return deal_into_steps(sizes, world_size, rng)
+    def _deal(self, sizes: BatchSizes, world_size: int) -> Array:
+        return deal_into_steps(sizes, world_size)
 
     def _validate(self, batches: Batches, example_count: int, max_batches: int) -> Ragged:
         if not isinstance(batches, Ragged):

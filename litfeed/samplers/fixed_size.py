@@ -80,10 +80,10 @@ class RandomSampler(FixedSizeSampler):
         order = rng.permutation(len(lengths)) if self.shuffle else np.arange(len(lengths))
         return split_into_batches(order, self.batch_size)
 
-    def _deal(self, sizes: BatchSizes, world_size: int, rng: np.random.Generator) -> Array:
+    def _deal(self, sizes: BatchSizes, world_size: int) -> Array:
         """Batches of like cost would be of like length, and the step no longer a random sample."""
         if world_size == 1:
-            return super()._deal(sizes, world_size, rng)
+            return super()._deal(sizes, world_size)
         # The empty batches come last, and this puts them in different steps.
         return np.arange(len(sizes.costs)).reshape(world_size, -1).T
 

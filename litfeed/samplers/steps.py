@@ -12,9 +12,9 @@ from litfeed.ragged import Array
 
 _LENGTH_STRATA = 8
 # How far apart in cost the batches of a step may be, as the logarithm of their ratio. They are tried in turn.
-_TOLERANCES = 0.16 * 0.8 ** np.arange(20)
+_TOLERANCES = 0.7 ** np.arange(-1, 18)
 _LEAST_EFFICIENCY = 0.975
-_MOST_EXTRA_WAITING = 0.015
+_MOST_EXTRA_WAITING = 0.02
 
 
 class BatchSizes(NamedTuple):
@@ -27,7 +27,7 @@ class BatchSizes(NamedTuple):
     costs: Array
 
 
-def deal_into_steps(sizes: BatchSizes, world_size: int, rng: np.random.Generator) -> Array:
+def deal_into_steps(sizes: BatchSizes, world_size: int) -> Array:
     """Return the batches of each step, as `[steps, world_size]`, mixed as far as step efficiency allows."""
     by_cost = (-sizes.costs).argsort(kind="stable").reshape(-1, world_size)
     if world_size == 1:
@@ -38,20 +38,20 @@ def deal_into_steps(sizes: BatchSizes, world_size: int, rng: np.random.Generator
     example_lengths = sizes.tokens / np.maximum(sizes.examples, 1)
     for tolerance in _TOLERANCES:
         groups = (np.log(step_costs[0] / step_costs) / tolerance).astype(np.int64)
-        steps = _mix_lengths(by_cost, groups, example_lengths, rng)
+        steps = _mix_lengths(by_cost, groups, example_lengths)
         if sizes.costs[steps].max(axis=1).sum() <= most_cost and sizes.slots[steps].max(axis=1).sum() <= most_slots:
             return steps
     return by_cost
 
 
-def _mix_lengths(steps: Array, groups: Array, example_lengths: Array, rng: np.random.Generator) -> Array:
+def _mix_lengths(steps: Array, groups: Array, example_lengths: Array) -> Array:
     """Deal the batches of each group of steps again, so that every step gets one from each band of lengths."""
     world_size = steps.shape[1]
     mixed = []
     for group in np.split(steps, np.flatnonzero(np.diff(groups)) + 1):
         batches = group.ravel()
-        bands = batches[example_lengths[batches].argsort(kind="stable")].reshape(world_size, -1)
-        mixed.append(rng.permuted(bands, axis=1).T)
+        bands = example_lengths[batches].argsort(kind="stable").reshape(world_size, -1)
+        mixed.append(batches[np.sort(bands, axis=1)].T)  # the batches are in order of cost, and each band stays so
     return np.concatenate(mixed)
 
 

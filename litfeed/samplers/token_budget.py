@@ -14,7 +14,7 @@ _JITTER = 0.02
 _JITTER_ON_RANKS = 0.01  # less padding leaves more room to mix the steps
 # More jitter means more padding, and so more batches. These shares of it are tried until the batches fit the epoch.
 _JITTER_ATTEMPTS = (1, 1, 0.5, 0.25, 0)
-_MOST_UNFILLED = 0.15
+_MOST_UNFILLED = 0.25
 _LONG_SHARE = 0.1
 """The share of all tokens that lies in examples which count as long."""
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
