@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-floors lint clean
 
 # torch is named first so that the tested release is the one installed.
 .venv/ready: pyproject.toml
@@ -22,5 +22,12 @@ lint: .venv/ready
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
+# Each dependency at the oldest release that pyproject.toml admits. If PYTHON has torch's, it is not downloaded again.
+test-floors:
+	$(PYTHON) -m venv --clear --system-site-packages build/floors
+	sed -nE 's/^(.* = \[| +)"([a-z0-9.]+)(\[[a-z]+\])?>=([0-9.]+).*/\2==\4/p' pyproject.toml > build/floors/pins.txt
+	build/floors/bin/pip install --quiet --constraint build/floors/pins.txt --editable ".[dev]"
+	build/floors/bin/python -m pytest $(TESTS)
+
 clean:
-	rm -rf .venv lightning_logs
+	rm -rf .venv build lightning_logs
