@@ -4,9 +4,9 @@ Arrow changes values as it stores them: a dict gains the keys of all other rows,
 JSON text. The "restorers" here undo that, so that a row reads the same as it would from a JSON file.
 """
 
+import dataclasses
 import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import IO, Any
 
 from litfeed.layouts.values import MAX_DEPTH, too_deep
@@ -22,14 +22,14 @@ _BATCH_BYTES = 32 * CHUNK_BYTES
 _ROW_GROUPS_SAMPLED = 4
 
 
-@dataclass
+@dataclasses.dataclass
 class Unreadable:
     """Replaces a value that Python cannot hold, such as a date in the year 50,000, so the rest of the row is usable."""
 
     cause: str
 
 
-@dataclass
+@dataclasses.dataclass
 class ArrowRows:
     """A chunk of rows, serialized as an Arrow stream because pickling a table's slice would copy the whole table."""
 
@@ -38,6 +38,8 @@ class ArrowRows:
     first_row: int
     count: int
     size: int
+    class_names: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    """Column → class names from outside the file. They replace the file's own."""
 
     def __len__(self) -> int:
         return self.count
@@ -49,6 +51,7 @@ class ArrowRows:
         with reading_errors(f"{self.file}, from row {self.first_row} on,"):
             table = pa.ipc.open_stream(self.data).read_all()
             rows.class_names = class_names(table.schema)
+            rows.class_names |= {name: own for name, own in self.class_names.items() if name in table.column_names}
             if self.size > MAX_ROW_BYTES:
                 add_row(rows, Fault(TOO_LARGE))
             else:

@@ -1,13 +1,11 @@
 """The errors that several readers raise. None shows a password or a URL's signature."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from litfeed.errors import DataError
+from litfeed.errors import DataError, excerpt
 from litfeed.sources.rows import TOO_LARGE
-
-_WEB_ADDRESS = re.compile(r"(?P<scheme>https?://)([^/]*@)?(?P<rest>[^?#]*)")
+from litfeed.sources.urls import redact_url, redact_urls_in
 
 
 @contextmanager
@@ -26,14 +24,18 @@ def reading_errors(name: str) -> Iterator[None]:
 
 def describe_error(error: BaseException) -> str:
     """Return the error's type and the start of its message, with URLs redacted."""
-    message = re.sub(r"https?://[^\s'\"]+", lambda found: redact_url(found[0]), str(error).strip())
+    message = redact_urls_in(" ".join(str(error).split()))
     return f"{type(error).__name__}: {message[:300]}"
 
 
-def redact_url(location: str) -> str:
-    """Remove the user, password and query from a web address. Any other location is returned as it is."""
-    found = _WEB_ADDRESS.match(location)
-    return found["scheme"] + found["rest"] if found else location
+def excerpt_without_secrets(value: object) -> str:
+    """Like `excerpt`, but URLs are redacted first, since one that has been cut short may not look like one."""
+    text = redact_urls_in(f'"{value}"' if isinstance(value, str) else repr(value))
+    return excerpt(text, 62)[1:].removesuffix('"')
+
+
+def not_on_server(url: str) -> DataError:
+    return DataError(f"{redact_url(url)} was not found on the server. Check the URL and your credentials.")
 
 
 def undecodable(name: str, first_line: int, error: UnicodeDecodeError) -> DataError:

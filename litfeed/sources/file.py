@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import zipfile
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from typing import IO
@@ -53,7 +53,7 @@ class File(Part):
         self.digest = digest(content_id, reader.__name__, compression, self.encoding)
 
     @abstractmethod
-    def open_stored(self) -> IO[bytes]:
+    def open_stored(self, *, seekable: bool = False) -> IO[bytes]:
         """Open the file without decompressing it."""
 
     def chunks(self, options: ReadOptions) -> Iterator[Chunk]:
@@ -64,23 +64,28 @@ class File(Part):
     def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
         """Open the decompressed content. If it must be `seekable` and is not, copy it to a temporary file first."""
         with ExitStack() as stack:
-            stream = stack.enter_context(self.open_stored())
-            if self.compression == "zip":
-                stream = stack.enter_context(self._open_zip_member(stream, stack))
-            elif self.compression:
-                from fsspec.compression import compr
-
-                stream = stack.enter_context(compr[self.compression](stream, mode="rb"))
-            if seekable and (self.compression or not stream.seekable()):
+            will_seek = self.compression == "zip" or (seekable and not self.compression)
+            stored = stack.enter_context(self.open_stored(seekable=will_seek))
+            stream = self.decompress(stored, stack)
+            if seekable and stream is not stored:
                 stream = _temporary_copy(stream, stack)
             yield stream
+
+    def decompress(self, stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
+        if self.compression == "zip":
+            return stack.enter_context(self._open_zip_member(stream, stack))
+        if self.compression:
+            from fsspec.compression import compr
+
+            return stack.enter_context(compr[self.compression](stream, mode="rb"))
+        return stream
 
     def utf8_blocks(self) -> Iterator[bytes]:
         """Yield the content as UTF-8 with no BOM. A UTF-8 file is passed on unchecked, for its parser to check."""
         if self.encoding != "utf-8":
             yield from (text.encode() for text in self.text_blocks())
             return
-        blocks = self._raw_blocks()
+        blocks = self.raw_blocks()
         yield next(blocks, b"").removeprefix(codecs.BOM_UTF8)
         yield from blocks
 
@@ -90,7 +95,7 @@ class File(Part):
             codecs.getincrementaldecoder(self.encoding)(), translate=universal_newlines
         )
         line = 1
-        for index, block in enumerate(chain(self._raw_blocks(), [b""])):
+        for index, block in enumerate(chain(self.raw_blocks(), [b""])):
             try:
                 text = decoder.decode(block, final=not block)
             except UnicodeDecodeError as error:
@@ -115,7 +120,8 @@ class File(Part):
         if unfinished:
             yield unfinished
 
-    def _raw_blocks(self) -> Iterator[bytes]:
+    def raw_blocks(self) -> Generator[bytes, None, None]:
+        """Yield the decompressed content in blocks of `CHUNK_BYTES`."""
         with self.open() as stream:
             block = stream.read(CHUNK_BYTES)
             # NUL is valid UTF-8, so the decoder would accept a UTF-16 or binary file.
@@ -131,7 +137,7 @@ class File(Part):
 
     def _open_zip_member(self, stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
         # fsspec would read the archive's first file and silently skip the others.
-        archive = stack.enter_context(zipfile.ZipFile(stream if stream.seekable() else _temporary_copy(stream, stack)))
+        archive = stack.enter_context(zipfile.ZipFile(stream))
         members = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
         if len(members) != 1:
             raise DataError(f"{self.name} holds {len(members)} files; expected one. Unpack it and name the folder.")

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from litfeed.errors import DataError, excerpt
-from litfeed.sources.errors import redact_url
 from litfeed.sources.formats import FORMATS, reader_for, refuse_spreadsheet, split_name
 from litfeed.sources.selection import standard_name
+from litfeed.sources.urls import redact_url
 
 DataFiles = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 
@@ -47,11 +47,7 @@ def find_files(storage: Storage, path: str, data_files: DataFiles | None, format
     """Return the files of each split. Names decide the split only in a folder; a pattern's matches are all train."""
     folder = path.rstrip("/")
     if data_files is not None:
-        by_split = data_files if isinstance(data_files, Mapping) else {"train": data_files}
-        return {
-            split: _match_all(storage, folder, [patterns] if isinstance(patterns, str) else patterns)
-            for split, patterns in by_split.items()
-        }
+        return {split: _match_all(storage, folder, own) for split, own in patterns_by_split(data_files).items()}
     if storage.is_file(path):
         return {"train": [path]}
     if not (names := sorted(storage.walk(path))):
@@ -61,6 +57,11 @@ def find_files(storage: Storage, path: str, data_files: DataFiles | None, format
         return {split: _saved_shards(storage, f"{folder}/{split}") for split in splits}
     by_split = _group_by_split(path, _keep_data_files(storage, folder, names, format))
     return {split: [f"{folder}/{name}" for name in names] for split, names in by_split.items()}
+
+
+def patterns_by_split(data_files: DataFiles) -> dict[str, Sequence[str]]:
+    by_split = data_files if isinstance(data_files, Mapping) else {"train": data_files}
+    return {split: [patterns] if isinstance(patterns, str) else patterns for split, patterns in by_split.items()}
 
 
 def splits_in_name(name: str) -> set[str]:

@@ -40,7 +40,7 @@ class LocalFile(File):
         self.file_stamp = file_stamp
         self.estimated_size = _TYPICAL_COMPRESSION_RATIO * stored_size if compression else stored_size
 
-    def open_stored(self) -> IO[bytes]:
+    def open_stored(self, *, seekable: bool = False) -> IO[bytes]:
         return self.path.open("rb")
 
     def ranges(self, options: ReadOptions) -> Iterator[Range]:

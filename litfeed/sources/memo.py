@@ -13,6 +13,10 @@ from litfeed.sources.errors import describe_error
 log = logging.getLogger(__name__)
 
 
+class Unreachable(DataError):
+    """There is no answer from the network, and no record of one."""
+
+
 def ask_or_recall(name: str, record: Path, ask: Callable[[Any], Any], *, refresh: bool) -> Any:
     """Return the answer of `ask`, or the recorded answer if that will do or the network is down.
 
@@ -33,7 +37,7 @@ def ask_or_recall(name: str, record: Path, ask: Callable[[Any], Any], *, refresh
     except Exception as error:
         cause = describe_error(error.__cause__ or error)
         if recorded is None:
-            raise DataError(
+            raise Unreachable(
                 f"{name} could not be reached ({cause}), and no earlier run left a record of it. "
                 "Check the name, the connection and your credentials."
             ) from error

@@ -1,146 +1,175 @@
-"""Files at URLs, read through fsspec. They are identified by the ETag or date that their server reports."""
+"""Lists and identifies the files under a URL: by the ETag or date that their server reports, or else by content."""
 
 import hashlib
-import io
+from dataclasses import astuple
 from pathlib import Path
-from typing import IO, Any
-from urllib.parse import urlsplit
+from typing import Any
 
-import fsspec
-import xxhash
-
-from litfeed.digests import digest
-from litfeed.errors import DataError
-from litfeed.sources.errors import reading_errors, redact_url
-from litfeed.sources.file import File
-from litfeed.sources.folders import DataFiles, find_files
-from litfeed.sources.formats import reader_and_compression
+from litfeed.digests import digest, read_record
+from litfeed.sources.bucket import Bucket
+from litfeed.sources.download import Response, Version
+from litfeed.sources.errors import not_on_server, reading_errors
+from litfeed.sources.folders import DataFiles, find_files, patterns_by_split
+from litfeed.sources.local_copy import LocalCopy, are_worth_keeping, keep_copy
 from litfeed.sources.memo import ask_or_recall
 from litfeed.sources.part import Part
-
-_VERSION_KEYS = ("ETag", "etag", "blob_id", "Content-MD5", "Digest", "Last-Modified", "LastModified", "mtime")
-_STALL_SECONDS = 60
-
-
-class RemoteStorage:
-    """The `Storage` of one URL scheme, such as https or s3. Its methods take whole URLs."""
-
-    def __init__(self, url: str) -> None:
-        self.scheme = urlsplit(url).scheme
-        self.is_web = self.scheme in ("http", "https")
-        self.listed: dict[str, Any] = {}  # URL → what a listing said of it, which saves a request per file
-        options = {}
-        if self.is_web:
-            import aiohttp
-
-            # aiohttp's default gives up on any download after five minutes, however well it is going.
-            timeout = aiohttp.ClientTimeout(sock_connect=_STALL_SECONDS, sock_read=_STALL_SECONDS)
-            options = {"client_kwargs": {"timeout": timeout, "trust_env": True}}
-        try:
-            self.fs = fsspec.filesystem(self.scheme, **options)
-        except (ImportError, ValueError) as error:
-            raise DataError(f"{redact_url(url)}: {error}. For S3, install litfeed[s3].") from error
-        self.fs.invalidate_cache()
-
-    def is_file(self, path: str) -> bool:
-        if self.is_web:  # the web has no folders, and "?" starts a query
-            return True
-        try:
-            return self.fs.info(path)["type"] == "file"
-        except FileNotFoundError:
-            return False
-
-    def walk(self, folder: str) -> list[str]:
-        root = self.fs.unstrip_protocol(self.fs._strip_protocol(folder)).rstrip("/") + "/"
-        return [url.removeprefix(root) for url in self._keep_files(self.fs.find(folder, detail=True))]
-
-    def glob(self, pattern: str) -> list[str]:
-        return self._keep_files(self.fs.glob(pattern, detail=True))
-
-    def read(self, path: str) -> bytes:
-        return self.fs.cat_file(path)
-
-    def not_found(self, path: str) -> DataError:
-        return DataError(f"{redact_url(path)} was not found on the server. Check the URL and your credentials.")
-
-    def open(self, url: str) -> IO[bytes]:
-        if self.is_web:  # one plain request, since many servers do not serve ranges
-            return io.BufferedReader(_Download(self.fs.open(url, block_size=0)))
-        return self.fs.open(url, block_size=8 << 20)
-
-    def identify(self, url: str) -> list[Any]:
-        """Return [content id, size]. If the server reports no version, download the file and hash it."""
-        try:
-            info = self.listed.get(url) or self.fs.info(url)
-        except FileNotFoundError as error:
-            # Over HTTP, fsspec also says "not found" when there is no connection.
-            if error.__cause__ is None or getattr(error.__cause__, "status", None) in (404, 410):
-                raise self.not_found(url) from error
-            raise
-        if version := next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), None):
-            # Only S3's tags are hashes. Two files on a web server may well share a tag or a date.
-            return [digest(version, info["size"], "" if self.scheme == "s3" else url), info["size"]]
-        with self.open(url) as stream:
-            return [hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest(), info["size"]]  # type: ignore[call-overload]
-
-    def _keep_files(self, found: dict[str, Any]) -> list[str]:
-        files = {self.fs.unstrip_protocol(path): info for path, info in found.items() if info["type"] == "file"}
-        self.listed |= files
-        return [url for url in files if not url.endswith("/")]
-
-
-class RemoteFile(File):
-    def __init__(self, url: str, content_id: str, size: int | None, format: str | None, encoding: str | None) -> None:
-        super().__init__(redact_url(url), content_id, size, *reader_and_compression(redact_url(url), format), encoding)
-        self.url = url
-        self.opened = False
-
-    def open_stored(self) -> IO[bytes]:
-        self.opened = True
-        return RemoteStorage(self.url).open(self.url)
-
-    def check_unchanged(self) -> None:
-        if self.opened:  # a file that was never read gave no rows, and may be out of reach
-            with reading_errors(self.name):
-                if RemoteStorage(self.url).identify(self.url)[0] != self.content_id:
-                    raise DataError(f"{self.name} changed while it was being read. Run again.")
-
-
-class _Download(io.RawIOBase):
-    """Adapts a download for `io.BufferedReader`, which fills up short reads so that chunks are the same every time."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.stream.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        self.stream.close()
-        super().close()
+from litfeed.sources.remote_file import FileRecord, RemoteFile
+from litfeed.sources.retry import status_of, with_retries
+from litfeed.sources.urls import check_url, is_web, redact_url, url_under, without_credentials, without_signature
+from litfeed.sources.web import WebServer
 
 
 def remote_parts(
-    url: str, data_files: DataFiles | None, format: str | None, encoding: str | None, memo: Path, *, refresh: bool
+    url: str,
+    data_files: DataFiles | None,
+    format: str | None,
+    encoding: str | None,
+    memo: Path,
+    *,
+    refresh: bool,
+    rows_needed: int | None = None,
+    downloaded: set[str] | None = None,
 ) -> dict[str, list[Part]]:
-    """Return the files of each split under a URL. The listing is kept in `memo`."""
+    """Return the files of each split under a URL. `RemoteDataset` describes the arguments."""
+    downloaded = set() if downloaded is None else downloaded
+    return RemoteDataset(url, data_files, format, encoding, rows_needed, memo, downloaded).parts(refresh=refresh)
 
-    def list_files(_recorded: Any) -> dict[str, list[list[Any]]]:
-        storage = RemoteStorage(url)
-        by_split = find_files(storage, url, data_files, format)
-        # The URL that the user gave is recorded as None, since it may hold a signature.
+
+class RemoteDataset:
+    """The files under a URL.
+
+    Args:
+        url: A file; a folder; or, in a bucket, a pattern.
+        data_files: Files or patterns within it.
+        format: Their format, if their names do not tell.
+        encoding: Their text encoding.
+        rows_needed: How many rows at the head of a file are read at most, if not all.
+        memo: The folder that keeps the listing.
+        downloaded: The content ids of the files that the caller has had downloaded. They are not downloaded again
+            merely to be identified. New ones are added.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        data_files: DataFiles | None,
+        format: str | None,
+        encoding: str | None,
+        rows_needed: int | None,
+        memo: Path,
+        downloaded: set[str],
+    ) -> None:
+        check_url(url)
+        self.url = url
+        self.data_files = data_files
+        self.format = format
+        self.encoding = encoding
+        self.rows_needed = rows_needed
+        self.downloaded = downloaded
+        self.memo_file = memo / f"remote-{self._key()}.json"
+        self._bucket: Bucket | None = None
+        self._copies: dict[str, LocalCopy] = {}
+
+    def parts(self, *, refresh: bool) -> dict[str, list[Part]]:
+        """Return the files of each split. With `refresh`, ask the server even if there is a listing."""
+        lacks_tags = any(len(record) == 3 for record in _all_records(read_record(self.memo_file)))  # as 0.1 wrote it
+        listing = ask_or_recall(redact_url(self.url), self.memo_file, self._list_files, refresh=refresh or lacks_tags)
+        keeps_copies = are_worth_keeping([FileRecord(*record).size for record in _all_records(listing)])
+
+        def part(record: FileRecord) -> Part:
+            file = self._file(record)
+            file.keeps_copy = keeps_copies
+            if keeps_copies or not record.tags:
+                file.copy = self._copies.get(record.content_id)
+            return file
+
+        return {split: [part(FileRecord(*record)) for record in records] for split, records in listing.items()}
+
+    def _key(self) -> str:
+        url = without_signature(self.url)
+        if url != without_credentials(url):
+            url = hashlib.sha256(url.encode()).hexdigest()  # it holds a token, and `digest` is no one-way function
+        head = [] if self.rows_needed is None else [self.rows_needed, self.encoding]
+        return digest(url, repr(self.data_files), self.format, *head)
+
+    def _url_of(self, name: str | None) -> str:
+        if name is None:
+            return self.url
+        return url_under(self.url, name) if is_web(self.url) else name
+
+    def _file(self, record: FileRecord) -> RemoteFile:
+        return RemoteFile(self._url_of(record.name), record, self.format, self.encoding, self.memo_file)
+
+    def _list_files(self, recorded: Any) -> dict[str, list[list[Any]]]:
+        known = {record[0]: FileRecord(*record) for record in _all_records(recorded)}
+        names = with_retries(redact_url(self.url), self._find_names, has_fallback=bool(known))
         return {
-            split: [[file if file != url else None, *storage.identify(file)] for file in files]
-            for split, files in by_split.items()
+            split: [list(astuple(self._identify(name, known.get(name)))) for name in own]
+            for split, own in names.items()
         }
 
-    record = memo / f"remote-{digest(url, repr(data_files), format)}.json"
-    return {
-        split: [RemoteFile(file or url, content_id, size, format, encoding) for file, content_id, size in files]
-        for split, files in ask_or_recall(redact_url(url), record, list_files, refresh=refresh).items()
-    }
+    def _find_names(self) -> dict[str, list[str | None]]:
+        if not is_web(self.url):
+            self._bucket = Bucket(self.url)
+            found = find_files(self._bucket, self.url, self.data_files, self.format)
+            return {split: [None if url == self.url else url for url in urls] for split, urls in found.items()}
+        if self.data_files is None:
+            return {"train": [None]}
+        # The web has no listings, so a pattern is a name.
+        return {split: list(dict.fromkeys(names)) for split, names in patterns_by_split(self.data_files).items()}
+
+    def _identify(self, name: str | None, known: FileRecord | None) -> FileRecord:
+        was_downloaded = known is not None and known.content_id in self.downloaded
+        if known and was_downloaded and not known.answers_head:
+            return known
+        record, response = self._describe(name, known)
+        if known and record.version == known.version and (record.tags or was_downloaded):
+            if response is not None:
+                response.close()
+            return known
+
+        url = self._url_of(name)
+        # Only S3's tags are hashes. Two files on a web server may well share a tag or a date.
+        place = "" if url.startswith("s3://") else without_credentials(url)
+        record.content_id = digest(record.version.tag, record.known_size, place)
+        has_token = without_credentials(url) != without_signature(url)
+        if record.tags and not has_token and response is None:
+            return record
+
+        file = self._file(record)
+        file.copy = LocalCopy(file.new_download(response))
+        with reading_errors(file.name):
+            if not record.tags:
+                record.hashed_blocks = file.blocks_holding(self.rows_needed)
+                record.content_id = file.hash_content(record.hashed_blocks)
+            elif has_token:  # a token may also choose the file, so the content has to agree too
+                record.content_id = digest(record.content_id, file.hash_sample())
+        if file.copy.download.has_changed:
+            file.copy.download.check_unchanged()
+        self.downloaded.add(record.content_id)
+        self._copies[record.content_id] = file.copy
+        keep_copy(record.content_id, file.copy)
+        return record
+
+    def _describe(self, name: str | None, known: FileRecord | None) -> tuple[FileRecord, Response | None]:
+        """Return a record with no content id yet, and the download that asking for it has started, if any."""
+        url = self._url_of(name)
+        server = WebServer(url)
+
+        def describe() -> tuple[Version, Response | None]:
+            if self._bucket is not None:
+                return self._bucket.version(url), None
+            return server.describe(known.version if known else None)
+
+        try:
+            version, response = with_retries(redact_url(url), describe, has_fallback=known is not None)
+        except Exception as error:
+            if isinstance(error, FileNotFoundError) or status_of(error) in (404, 410):
+                raise not_on_server(url) from None
+            raise
+        record = FileRecord(name, "", version.size, version.tags, version.content_encoding, server.answers_head)
+        return record, response
+
+
+def _all_records(listing: Any) -> list[list[Any]]:
+    return [record for records in (listing or {}).values() for record in records]

@@ -57,6 +57,18 @@ def parse_split(split: str) -> list[SplitTerm]:
     return [SplitTerm(*term.groups()) for term in terms if term]
 
 
+def rows_needed(split: str | None, limit: int | None) -> int | None:
+    """Return how many rows at the head of a split decide what is selected, or None if all of them may."""
+    counts = []
+    for term in parse_split(split or "train"):
+        if term.needs_row_count or (term.stop is None and limit is None):
+            return None
+        start, stop = term.bounds(0)
+        ends = [stop, None if limit is None else start + limit]
+        counts.append(min(end for end in ends if end is not None))
+    return max(counts)
+
+
 def select_splits(
     label: str, splits: Mapping[str, list[Part]], split: str | None, limit: int | None
 ) -> dict[str, list[Part]]:

@@ -9,18 +9,20 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from litfeed.errors import DataError, check_choice, check_count, excerpt
 from litfeed.sources.aligned import align_files
-from litfeed.sources.errors import reading_errors, redact_url
-from litfeed.sources.folders import splits_in_name
+from litfeed.sources.errors import excerpt_without_secrets, reading_errors
+from litfeed.sources.folders import patterns_by_split, splits_in_name
 from litfeed.sources.formats import FORMATS, has_known_suffix, reader_for, split_name
 from litfeed.sources.hub import HubDataset
 from litfeed.sources.inline import InlineRows
 from litfeed.sources.local import local_parts
 from litfeed.sources.part import Part
-from litfeed.sources.selection import parse_split, select_splits
+from litfeed.sources.read_only import read_only, refuse_change
+from litfeed.sources.selection import parse_split, rows_needed, select_splits
+from litfeed.sources.urls import is_url, is_web, redact_url
 
 RowsOrLocation: TypeAlias = Any
 """A `str` or `os.PathLike`, a list of rows, or a `datasets` object. It is `Any` for the reasons at `SourceLike`."""
@@ -33,7 +35,7 @@ class Source:
     """A dataset to read, with the settings that select and adapt its rows.
 
     Pass it as a DataModule's `source`, alone or in a list, when a bare path is not enough. Nothing is read until the
-    DataModule prepares its data.
+    DataModule prepares its data. A source cannot be changed; `with_options` returns a copy with other settings.
 
     Args:
         path: A file, folder, glob, URL or Hub id, a `datasets` object, or a list of rows.
@@ -76,7 +78,8 @@ class Source:
     ) -> None:
         if not (isinstance(path, str | os.PathLike | list | tuple) or is_dataset(path)) or path == "":
             raise DataError(
-                f"path is {excerpt(path)}; expected a path, URL, Hub id, `datasets` object or list of rows."
+                f"path is {excerpt_without_secrets(path)}; "
+                "expected a path, URL, Hub id, `datasets` object or list of rows."
             )
         if split is not None:
             parse_split(split)
@@ -92,25 +95,49 @@ class Source:
             raise DataError(f"weight is {excerpt(weight)}; expected a number above 0.")
         self.path = path
         self.name = name
-        self.data_files = _as_patterns(data_files)
+        self.data_files = read_only(_as_patterns(data_files))
         self.split = split
         self.revision = None if revision is None else str(revision)  # YAML reads an all-digit revision as a number
         self.format = format
         self.encoding = encoding
-        self.columns = columns
-        self.ignore_columns = ignore_columns
+        self.columns = read_only(columns)
+        self.ignore_columns = read_only(ignore_columns)
         self.transform = transform
         self.limit = limit
         self.weight = weight
         self.aligned_with = aligned_with
+        self._downloaded: set[str] = set()
+        if self.data_files is not None:
+            _refuse_urls(self.data_files, self._location)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_unknown = type(self) is Source and name not in OPTIONS and not name.startswith("_")
+        if is_unknown or (name in OPTIONS and name in vars(self)):
+            refuse_change()
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        refuse_change()
 
     def __repr__(self) -> str:
         if self._location:
             path = repr(redact_url(self._location))
         else:
             path = f"<{type(self.path).__name__}>" if is_dataset(self.path) else "<rows>"
-        options = [f"{key}={value!r}" for key in OPTIONS[1:] if (value := getattr(self, key)) is not None]
+        settings = {key: getattr(self, key) for key in OPTIONS[1:]}
+        if isinstance(self.aligned_with, str):
+            settings["aligned_with"] = redact_url(self.aligned_with)
+        options = [f"{key}={value!r}" for key, value in settings.items() if value is not None]
         return f"Source({', '.join([path, *options])})"
+
+    def with_options(self, **changes: Any) -> Self:
+        """Return a copy with other settings, such as `weight=2`."""
+        for name in changes:
+            check_choice("the setting to change", name, *OPTIONS)
+        other = copy.copy(self)
+        checked = Source(**{name: getattr(self, name) for name in OPTIONS} | changes)
+        vars(other).update(vars(checked))
+        return other
 
     @property
     def label(self) -> str:
@@ -127,11 +154,10 @@ class Source:
 
     def with_default_format(self, format: str) -> "Source":
         """Return a copy with `format` set if this is a local file of unknown format, and otherwise this source."""
-        if self.format or not Path(self._location).expanduser().is_file() or has_known_suffix(self._location):
+        location = self._location
+        if self.format or is_url(location) or not Path(location).expanduser().is_file() or has_known_suffix(location):
             return self
-        source = copy.copy(self)
-        source.format = format
-        return source
+        return self.with_options(format=format)
 
     def parts(self, memo: Path, *, refresh: bool) -> dict[str, list[Part]]:
         """Return the parts of "train", "validation" and "test", for those of the three that the source has.
@@ -152,7 +178,9 @@ class Source:
         """Return every split under the source's own name for it, before `split` and `limit` are applied."""
         if self.aligned_with is not None:
             self._refuse_options("a source that has no `aligned_with`", "name", "revision", "data_files")
-            sides = (Source(path, format="text", encoding=self.encoding) for path in (self.path, self.aligned_with))
+            sides = [Source(path, format="text", encoding=self.encoding) for path in (self.path, self.aligned_with)]
+            for side in sides:
+                side._downloaded = self._downloaded
             return align_files(*(side.own_splits(memo, refresh) for side in sides))
         location = self._location
         if self._on_hub:
@@ -160,10 +188,21 @@ class Source:
             reads_only_some_rows = self.limit is not None or "[" in (self.split or "")
             return hub.parts(self.format, self.encoding, memo, refresh=refresh, stream=reads_only_some_rows)
         self._refuse_options("a Hub dataset", "name", "revision")
-        if "://" in location:
+        if is_url(location):
             from litfeed.sources.remote import remote_parts
 
-            return remote_parts(location, self.data_files, self.format, self.encoding, memo, refresh=refresh)
+            return remote_parts(
+                location,
+                self.data_files,
+                self.format,
+                self.encoding,
+                memo,
+                refresh=refresh,
+                rows_needed=rows_needed(self.split, self.limit),
+                downloaded=self._downloaded,
+            )
+        if "://" in location or is_web(location.replace(":/", "://", 1)):  # `pathlib` merges the two slashes
+            raise DataError("A source's path looks like a URL but is not one. Give the URL alone, as a string.")
         if location:
             return local_parts(str(Path(location).expanduser()), self.data_files, self.format, self.encoding, memo)
         self._refuse_options("files", "data_files", "format", "encoding")
@@ -219,7 +258,19 @@ def _as_patterns(value: Any) -> Any:
         return {str(split): _as_patterns(patterns) for split, patterns in value.items()}
     if isinstance(value, list | tuple) and value and all(isinstance(item, str | os.PathLike) for item in value):
         return list(map(os.fspath, value))
-    raise DataError(f"data_files is {excerpt(value)}; expected a pattern, a list of them, or those of each split.")
+    raise DataError(
+        f"data_files is {excerpt_without_secrets(value)}; expected a pattern, a list of them, or those of each split."
+    )
+
+
+def _refuse_urls(data_files: Any, location: str) -> None:
+    """A listing is stored under its `data_files`, so they may hold no secret."""
+    for patterns in patterns_by_split(data_files).values():
+        if any(is_url(each) or (is_web(location) and "?" in each) for each in patterns):
+            raise DataError(
+                "data_files holds a URL or a query; expected names within `path`. Put a query that all files share "
+                "into `path`, or give each URL as a source of its own."
+            )
 
 
 def _check_encoding(encoding: str) -> None:

@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from litfeed.sources import ReadOptions, Source
+from tests.file_server import FileServer
 
 
 @dataclass
@@ -60,6 +61,15 @@ def read(parts):
     return read
 
 
+@pytest.fixture
+def host(monkeypatch):
+    """A `FileServer`. Failed requests are tried twice more, with no wait."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("LITFEED_RETRY_SECONDS", "0")
+    with FileServer() as server:
+        yield server
+
+
 @pytest.fixture(scope="session")
 def serve():
     """Start a loopback server that answers with `answer(request) -> (status, headers, body)`."""
@@ -71,7 +81,8 @@ def serve():
                 status, headers, body = answer(self)
                 self.send_response(status)
                 for name, value in {"Content-Length": len(body), **headers}.items():
-                    self.send_header(name, str(value))
+                    if value is not None:
+                        self.send_header(name, str(value))
                 self.end_headers()
                 if self.command != "HEAD":
                     self.wfile.write(body)

@@ -107,3 +107,31 @@ from litfeed.sources import ReadOptions, Source
 assert not {{"datasets", "pyarrow", "fsspec", "torch", "lightning", "transformers"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "source.weight = 2",
+        "source.wieght = 2",
+        "del source.limit",
+        "source.columns['text'] = 'c'",
+        "source.columns['text'].append('c')",
+        "source.ignore_columns += ['c']",
+        "source.data_files['train'].pop()",
+    ],
+)
+def test_a_source_cannot_be_changed(change):
+    source = Source("a", columns={"text": ["a", "b"]}, ignore_columns=["id"], data_files={"train": ["a.txt"]})
+    for each in (source, pickle.loads(pickle.dumps(source))):
+        with pytest.raises(DataError, match="with_options"):
+            exec(change, {"source": each})
+        assert repr(each) == repr(source.with_options())
+
+
+def test_with_options_checks_its_changes():
+    source = Source("a.txt", limit=3)
+    assert repr(source.with_options(weight=2)) == "Source('a.txt', limit=3, weight=2)" and source.weight is None
+    for changes, message in [({"weight": -1}, "weight is"), ({"wieght": 1}, "the setting to change")]:
+        with pytest.raises(DataError, match=message):
+            source.with_options(**changes)
