@@ -39,6 +39,10 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def refuse(command: str, message: str) -> NoReturn:
     """Print a usage error and exit with status 2."""
+    if "://" in message:
+        from litfeed.sources.urls import redact_urls_in  # a slow import
+
+        message = redact_urls_in(message)
     print(printable(f"{command}: {message}\nSee {command} --help."), file=sys.stderr)
     sys.exit(2)
 

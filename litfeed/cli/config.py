@@ -10,15 +10,26 @@ from lightning.pytorch import LightningDataModule, Trainer
 from litfeed.cli.arguments import TRAINING_SECTIONS, TRAINING_VALUES
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError
+from litfeed.sources.settings import mask_secrets
 
 _TRAINER_OBJECTS = ("callbacks", "logger", "plugins", "profiler", "strategy")
 
 set_parsing_settings(docstring_parse_attribute_docstrings=True)
 
 
+class MaskingParser(ArgumentParser):
+    """A parser that leaves the secrets of the data's URLs out of a command's config when it saves or prints it."""
+
+    def dump(self, namespace: Namespace, *args: Any, **kwargs: Any) -> str:
+        namespace = namespace.clone()
+        if "data" in namespace:
+            namespace["data"] = mask_secrets(namespace["data"])
+        return super().dump(namespace, *args, **kwargs)
+
+
 def data_parser(command: str, description: str = "") -> ArgumentParser:
     """Return a parser of training configs. On a mistake it raises `ArgumentError`, which `main` reports."""
-    parser = ArgumentParser(prog=f"litfeed {command}", description=description, exit_on_error=False, allow_abbrev=False)
+    parser = MaskingParser(prog=f"litfeed {command}", description=description, exit_on_error=False, allow_abbrev=False)
     parser.add_argument("-c", "--config", action="config", help="The config that `litfeed fit` takes.")
     parser.add_subclass_arguments(LightningDataModule, "data", required=False)
     parser.add_class_arguments(Trainer, "trainer", skip=set(_TRAINER_OBJECTS), instantiate=False)

@@ -4,16 +4,29 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities import rank_zero_info
 
 import litfeed.models  # noqa: F401 - a short class name resolves only once its class is imported
-from litfeed.cli.config import make_data, unwrap_data_errors
+from litfeed.cli.config import MaskingParser, make_data, unwrap_data_errors
 from litfeed.cli.labels import SaveLabels, has_classes, pass_labels, set_label_parameters_optional
 from litfeed.cli.predictions import PredictionWriter
 from litfeed.datamodules import DataModule
+from litfeed.datamodules.secrets import mask_hyperparameters
 from litfeed.errors import DataError
 from litfeed.sources.local import suggest_similar_paths
+
+
+class Parser(MaskingParser, LightningArgumentParser):
+    """The parser that writes `config.yaml`."""
+
+
+class MaskDataHyperparameters(Callback):
+    """Masks URLs for any DataModule, also one that wraps ours. It waits for `setup`, which may still read them."""
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        mask_hyperparameters(trainer.datamodule)  # type: ignore[attr-defined]
 
 
 class CLI(LightningCLI):
@@ -32,6 +45,7 @@ class CLI(LightningCLI):
         set_label_parameters_optional(parser, False)
         with unwrap_data_errors():
             super().instantiate_classes()
+        self.trainer.callbacks.append(MaskDataHyperparameters())  # type: ignore[attr-defined]
         if has_labels:
             self.datamodule = data
             self.trainer.callbacks.append(SaveLabels(data))  # type: ignore[attr-defined]
@@ -55,4 +69,5 @@ class CLI(LightningCLI):
 
 def run(arguments: list[str]) -> None:
     sys.argv[1:] = arguments  # Lightning starts the other ranks with these
-    CLI(save_config_kwargs={"overwrite": True}, parser_kwargs={"prog": "litfeed", "exit_on_error": False})
+    parser_options = {"prog": "litfeed", "exit_on_error": False}
+    CLI(save_config_kwargs={"overwrite": True}, parser_class=Parser, parser_kwargs=parser_options)
