@@ -20,6 +20,7 @@ from litfeed.collators.isolation import refuse_known_leaks
 from litfeed.collators.rows import RowCollator
 from litfeed.datamodules import checks
 from litfeed.datamodules.hyperparameters import PlainHyperparameters
+from litfeed.datamodules.secrets import hide_secrets
 from litfeed.digests import digest
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.in_trainer import LoaderHooks, TrainerLoader
@@ -485,6 +486,7 @@ class DataModule(HasOptions, PlainHyperparameters):
         if error is not None:
             raise error
         self.check_options()
+        hide_secrets(self, [each.source for each in self.sources])
         if self._rank_zero_prepares and self.sources:
             self._catalog.look_again(ask_servers=False)
         splits = self.make_splits(predicting=stage == "predict")
