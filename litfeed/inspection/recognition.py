@@ -79,6 +79,7 @@ def _first_rows(task: type[DataModule], data: DataModule) -> tuple[Entry, list[R
     """Return the task's entry for the source, and its first rows as the task's Encoder would get them."""
     other = task(**{name: getattr(data, name) for name in READING_OPTIONS})
     other.engine = data.engine
+    other._catalog.look_again(ask_servers=False)  # or each task would download a file with no ETag again
     entry = other.entries()[0].entry
     chunk_encoder = entry.chunk_encoder
     first_chunk = islice(entry.parts[0].chunks(chunk_encoder.read_options), 1)

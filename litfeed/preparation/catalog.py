@@ -58,7 +58,7 @@ class Catalog:
         self.sources, self.cache, self.engine = sources, cache, engine
         self.options, self.max_bad_rows = options, max_bad_rows
         self._parts: dict[int, dict[str, list[Part]]] = {}
-        self._refresh = False
+        self._refresh = True
         self._found: dict[tuple[int, str, int], Entry] = {}
         self._chunk_encoders: dict[tuple[int, int], tuple[Encoder, ChunkEncoder]] = {}
 
