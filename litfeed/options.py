@@ -2,9 +2,11 @@
 
 import dataclasses
 import inspect
+import operator
 import re
 from typing import Any, ClassVar, dataclass_transform, get_origin
 
+_MOST_SOURCES = 1000
 _ARGS_SECTION = re.compile(r"^Args:\n((?:(?: {4}.*)?(?:\n|$))+)", re.MULTILINE)
 _ARG = re.compile(r"^ {4}(\w+): .*(?:\n {8}.*)*", re.MULTILINE)
 
@@ -32,6 +34,31 @@ class HasOptions:
                 if field.default is dataclasses.MISSING:
                     setattr(cls, name, field)
         cls.__doc__ = _with_inherited_args(inspect.cleandoc(doc), cls)
+
+
+class ContentsOfOptions:
+    """Remembers what the lists and dicts among an object's options hold, to notice when one is changed in place."""
+
+    def __init__(self, owner: HasOptions) -> None:
+        options = {name: vars(owner).get(name) for name in owner.__dataclass_fields__}
+        self.options = {name: value for name, value in options.items() if isinstance(value, list | dict)}
+        self.contents = {name: _contents(value) for name, value in self.options.items()}
+
+    def changed(self) -> dict[str, Any]:
+        """Return the options that have been changed since, with their values."""
+        return {
+            name: value
+            for name, value in self.options.items()
+            if len(now := _contents(value)) != len(self.contents[name])
+            or any(map(operator.is_not, now, self.contents[name]))
+        }
+
+
+def _contents(value: list[Any] | dict[Any, Any]) -> list[Any]:
+    if isinstance(value, dict):
+        return [*value, *value.values()]
+    sources = [item for item in value[:_MOST_SOURCES] if isinstance(item, dict)]  # a longer list holds rows
+    return [*value, *(setting for source in sources for setting in source.values())]
 
 
 def _adopt_new_defaults(cls: type[HasOptions]) -> None:

@@ -25,7 +25,7 @@ from litfeed.digests import digest
 from litfeed.errors import DataError, check_choice, check_count
 from litfeed.in_trainer import LoaderHooks, TrainerLoader
 from litfeed.loading import DataIdentity, EpochOrder, Loader, Placement, Schedule
-from litfeed.options import HasOptions
+from litfeed.options import ContentsOfOptions, HasOptions
 from litfeed.preparation import Catalog, Encoder, RowOptions, SplitEntry, TaskSource, Transform, Workers, resolve
 from litfeed.preparation.catalog import SOURCE_OPTIONS, distinct_names
 from litfeed.ragged import Array
@@ -222,6 +222,8 @@ class DataModule(HasOptions, PlainHyperparameters):
 
     def check_options(self) -> None:
         """Raise a `DataError` for an option that cannot work. It runs at construction and again before each use."""
+        while changed_in_place := self._contents_of_options.changed():
+            setattr(self, *changed_in_place.popitem())
         for name in ("max_length", "minitrain_size", "epoch_tokens", "max_tokens", "batch_size", "prepare_workers"):
             check_count(name, getattr(self, name))
         for name in ("max_bad_rows", "num_workers", "seed", "split_seed"):
@@ -673,6 +675,10 @@ class DataModule(HasOptions, PlainHyperparameters):
         return DataIdentity(train, mixture, causes)
 
     # Small facts about the options and the Trainer
+
+    @cached_property
+    def _contents_of_options(self) -> ContentsOfOptions:
+        return ContentsOfOptions(self)
 
     @cached_property
     def _given_sources(self) -> dict[str, list[Source]]:

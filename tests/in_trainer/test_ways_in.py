@@ -210,6 +210,20 @@ def test_options_that_cannot_work_are_refused_when_they_are_set_later():
         data.loader()
 
 
+def test_a_list_or_dict_that_is_changed_in_place_takes_effect():
+    data = make_data([{"path": ROWS[:5], "weight": 1}, {"path": ROWS[5:], "weight": 1}], val_size=0)
+
+    def share_of_first():
+        return torch.cat([batch["source_id"] for batch in data.loader()]).eq(0).float().mean()
+
+    even = share_of_first()
+    data.source[0]["weight"] = 9
+    assert share_of_first() > even + 0.25
+    data.source.append(Source(ROWS[:2], weight=1))
+    data.setup("fit")
+    assert len(data.sources) == 3
+
+
 def test_pytorch_lightning_is_told_what_to_import_and_can_take_the_loaders():
     class Old(pytorch_lightning.LightningModule):
         def __init__(self):

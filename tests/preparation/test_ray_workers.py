@@ -43,7 +43,14 @@ def test_ray_gives_the_same_examples_in_the_same_order(tmp_path):
     for part in range(3):
         pairs = instruction_rows(2000, part)
         write_jsonl(f"set/{part}.jsonl", [{"messages": chat(*row.values()), "folder": str(tmp_path)} for row in pairs])
-    local = {"PYTHONPATH": str(ROOT), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    # Without this file in its home, Ray asks the clouds' metadata addresses where it runs, even with statistics off.
+    Path("ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    local = {
+        "PYTHONPATH": str(ROOT),
+        "HOME": str(Path.cwd()),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
     code = f"from {__name__} import prepare_on_a_cluster as run; run()"
     subprocess.run([sys.executable, "-c", code], env=os.environ | local, check=True, timeout=300)
     remote = examples(ChatDataModule("set", "tiny", transform=note_process))
