@@ -1,48 +1,201 @@
 """Whether a model keeps packed examples apart. One that does not would train on nonsense with a healthy loss."""
 
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 from litfeed.collators.packing import PackingCollator
 from litfeed.errors import DataError
+from litfeed.probing import (
+    Probe,
+    config_values,
+    difference,
+    is_transformers_model,
+    model_name,
+    ordinary_tokens,
+    per_token,
+    sample,
+)
 
-# These ignore every key that marks where a packed example begins.
+# These ignore every key that marks where a packed example begins. Running them may not show it: a freshly initialised
+# model's leak can be smaller than its rounding.
 KNOWN_TO_LEAK = frozenset({"bloom", "mpt", "mamba", "falcon_mamba", "jamba", "rwkv"})
 
-_REMEDY = "Use TokenBudgetSampler, whose padded batches are right for every model."
+_REMEDY = "Use TokenBudgetSampler, whose batches are padded."
+_LAYOUT_KEYS = ("input_ids", "position_ids", "seq_idx", "attention_mask")
+_LONGEST_WINDOW_PROBED = 16_384
 
 
-def refuse_known_leaks(module: torch.nn.Module) -> None:
+def check_isolation(model: nn.Module, length: int | None = None) -> None:
+    """Raise a `DataError` unless the model gives an example the same logits packed as alone.
+
+    The model is left as it was. If it is sharded, call this on every rank.
+
+    Args:
+        model: A model that takes a packed batch as `model(**batch)`.
+        length: The longest packed row that it will get. The probe is short, unless the model's config has a sliding
+            window or attention chunk that such a row would exceed.
+    """
+    refuse_known_leaks(model)
+    limits = [value for name, value in config_values(model) if name in ("max_position_embeddings", "n_positions")]
+    room = min((limit for limit in limits if limit > 0), default=_LONGEST_WINDOW_PROBED)
+    windows = [window for window in attention_windows(model) if window < min(length or _LONGEST_WINDOW_PROBED, room)]
+    width = max([32, *(window + 32 for window in windows)])
+    width = max(min(width, length or width), 16)
+    examples = [{"input_ids": [1] * size} for size in (3, 4, min(width - 7, room))]
+    device = next(model.parameters()).device
+    batch = PackingCollator(pad_token_id=0)(examples)
+    batch = {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}
+    call = PackedCall((), batch, batch["input_ids"], batch["seq_idx"].long(), torch.arange(1, 10, device=device))
+    try:
+        has_logits = refuse_leaking_call(Probe(model, device), call, model_name(model))
+    except DataError:
+        raise
+    except Exception as error:
+        if isinstance(error, torch.OutOfMemoryError):
+            raise
+        raise cannot_be_packed(model_name(model), error) from error
+    if not has_logits:
+        raise DataError(f"{model_name(model)} gives no logits or hidden states for each token, so it cannot be checked.")
+
+
+def refuse_known_leaks(module: nn.Module) -> None:
     """Look through a module, without running it, for an architecture that is known to leak."""
     for inner in module.modules():
         if (kind := getattr(getattr(inner, "config", None), "model_type", None)) in KNOWN_TO_LEAK:
-            raise DataError(f"A {kind} model lets packed examples see each other, so it cannot be packed. {_REMEDY}")
+            raise DataError(
+                f"A {kind} model lets packed examples see each other, so it cannot be packed. {_REMEDY}", "leak"
+            )
 
 
-@torch.no_grad()
-def check_isolation(model: Any) -> None:
-    """Raise a `DataError` unless the model gives an example the same logits packed as alone."""
-    first, other, second = [1, 2, 3, 4, 5, 6, 7], [8, 7, 6, 5, 4, 3, 9], [3, 1, 4, 1, 5]
-    device = next(model.parameters()).device
-    modes = [(module, module.training) for module in model.modules()]
+def cannot_be_packed(name: str, error: Exception) -> DataError:
+    return DataError(f"{name} does not take packed batches: {error}\n{_REMEDY}", "leak")
 
-    def logits(*examples: list[int]) -> torch.Tensor:
-        batch = PackingCollator(pad_token_id=0)([{"input_ids": ids} for ids in examples])
-        batch = batch if len(examples) > 1 else {"input_ids": batch["input_ids"]}
-        moved = {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}
-        return model(**moved).logits[0, -len(second) :].float()
 
+def attention_windows(model: nn.Module) -> set[int]:
+    """Return the lengths past which, by its config, a model attends in another way."""
+    words = ("window", "attention_chunk", "compress")
+    return {value for name, value in config_values(model) if any(word in name for word in words) and value > 0}
+
+
+@dataclass
+class PackedCall:
+    """The arguments of a call of a model on a packed batch.
+
+    Args:
+        args: The positional arguments.
+        kwargs: The keyword arguments.
+        tokens: The one among them that holds the token ids, or their embeddings.
+        segments: For each token, the number of its segment.
+        known_ids: Valid token ids, for a model that does not say how many it has.
+    """
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    tokens: Tensor
+    segments: Tensor
+    known_ids: Tensor
+
+    def replay(self, probe: Probe, tokens: Tensor) -> Tensor | None:
+        """Make the same call with other tokens, and return the output for each."""
+        args = [tokens if value is self.tokens else value for value in self.args]
+        kwargs = {name: tokens if value is self.tokens else value for name, value in self.kwargs.items()}
+        return per_token(probe(*args, **kwargs), *self.segments.shape)
+
+    def alone(self, probe: Probe, ids: Tensor) -> Tensor | None:
+        """Return the output for each token of one example that is not packed."""
+        if is_transformers_model(probe.model):
+            return per_token(probe(input_ids=ids[None], use_cache=False), 1, len(ids))
+        kwargs = {name: ids[None] for name, value in self.kwargs.items() if value is self.tokens}
+        return per_token(probe(**kwargs) if kwargs else probe(ids[None]), 1, len(ids))
+
+    @property
+    def positions(self) -> Tensor:
+        """Each token's place in its segment."""
+        flat = self.segments.flatten()
+        lengths = flat.unique_consecutive(return_counts=True)[1]
+        starts = (lengths.cumsum(0) - lengths).repeat_interleave(lengths)
+        return (torch.arange(len(flat), device=flat.device) - starts).view(self.segments.shape)
+
+
+def refuse_leaking_call(probe: Probe, call: PackedCall, name: str) -> bool:
+    """Replay a call with other tokens, and raise a `DataError` if an example's outputs depend on how it is packed.
+
+    Returns False if nothing can be said, because the model has no output for each token.
+    """
+    are_ids = not call.tokens.is_floating_point()
+    pool = ordinary_tokens(probe.model, call.known_ids) if are_ids else call.tokens.detach().flatten(0, 1)
+    shape, positions = call.segments.shape, call.positions
+    columns = torch.arange(shape[1], device=positions.device).expand(shape)
+
+    @cache
+    def baseline(seed: int) -> tuple[Tensor, Any]:
+        """Every segment is the start of the same text, so that one call on that text alone can check them all."""
+        text = sample(pool, (int(positions.max()) + 1,), 2 * seed)
+        return text, call.replay(probe, text[positions])
+
+    def change_from_replacing(replaced: Tensor, seed: int) -> Tensor:
+        """Return how much the outputs change for the tokens that are not replaced."""
+        text, before = baseline(seed)
+        tokens = text[positions]
+        tokens[replaced] = sample(pool, shape, 2 * seed + 1)[replaced]
+        return difference(before, call.replay(probe, tokens)) * ~replaced  # type: ignore[arg-type]
+
+    def change_from_neighbours(seed: int) -> Tensor:
+        is_odd = call.segments % 2 == 1
+        return change_from_replacing(is_odd, seed) + change_from_replacing(~is_odd, seed)
+
+    def change_from_later_tokens(seed: int) -> Tensor:
+        return change_from_replacing(columns >= shape[1] // 2, seed)
+
+    @cache
+    def change_from_packing(seed: int) -> Tensor:
+        text, packed = baseline(seed)
+        return difference(packed, call.alone(probe, text)[0, positions])  # type: ignore[index]
+
+    if baseline(0)[1] is None:
+        return False
+    if probe.always_differs(change_from_neighbours, noise=change_from_later_tokens):
+        raise _refusal(probe.model, call, name, "packed examples see each other")
+    if not are_ids:
+        return True
     try:
-        model.eval()
-        alone, packed, after_other = logits(second), logits(first, second), logits(other, second)
-    except (TypeError, ValueError, RuntimeError, NotImplementedError) as error:
-        raise DataError(f"{type(model).__name__} does not take packed batches: {error}\n{_REMEDY}") from error
-    finally:
-        for module, training in modes:
-            module.training = training
-    # Another neighbour keeps the shapes, and with them the rounding, so that comparison can be the strict one.
-    rounding = max(torch.finfo(next(model.parameters()).dtype).eps, 1e-6)
-    scale = alone.abs().max()
-    if (packed - after_other).abs().max() > 2 * rounding * scale or (packed - alone).abs().max() > 0.1 * scale:
-        raise DataError(f"{type(model).__name__} gives other logits for an example when it is packed. {_REMEDY}")
+        change_from_packing(0)
+    except Exception:  # the model needs more than the ids
+        return True
+    if not probe.always_far_apart(change_from_packing):
+        return True
+    # Only in a causal model is the start of a text the same as a shorter example. And where the call has other inputs,
+    # the ids alone may mean something else, which shows in a row's first segment too.
+    is_causal = not probe.always_far_apart(lambda seed: change_from_replacing(positions > 0, seed))
+    is_first = positions == columns
+    is_comparable = _has_layout_keys_only(probe.model, call) or not probe.always_far_apart(
+        lambda seed: change_from_packing(seed) * is_first
+    )
+    if is_causal and is_comparable:
+        raise _refusal(probe.model, call, name, "its positions or attention windows do not start again with each one")
+    return True
+
+
+def _has_layout_keys_only(model: nn.Module, call: PackedCall) -> bool:
+    names = [name for name, value in call.kwargs.items() if torch.is_tensor(value) and value.ndim > 1]
+    return is_transformers_model(model) and len(call.args) <= 1 and set(names) <= set(_LAYOUT_KEYS)
+
+
+def _refusal(model: nn.Module, call: PackedCall, name: str, cause: str) -> DataError:
+    message = f"{name} gives other logits for an example when it is packed: {cause}."
+    if not is_transformers_model(model):
+        return DataError(f"{message} Keep them apart by the batch's seq_idx and position_ids. Or: {_REMEDY}", "leak")
+    faults = [f"leaves out {key}" for key in ("position_ids", "use_cache") if call.kwargs.get(key) is None]
+    if call.kwargs.get("use_cache"):
+        faults.append("sets use_cache")
+    if call.kwargs.get("attention_mask") is not None:
+        faults.append("adds an attention_mask")
+    if not faults and "seq_idx" not in call.kwargs:
+        faults.append("leaves out seq_idx and cu_seq_lens_q")
+    if faults:
+        message += f" The call {' and '.join(faults)}. Pass the batch as it is, with model(**batch). Or:"
+    return DataError(f"{message} {_REMEDY}", "leak")
