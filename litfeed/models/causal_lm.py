@@ -5,18 +5,22 @@ from typing import Any, ClassVar
 
 import torch
 import transformers
+from torch.nn.functional import cross_entropy
 from torchmetrics import Metric
 
 from litfeed.errors import DataError
 from litfeed.kinds import IGNORE
+from litfeed.model_checks import Behaviour, next_token_logits, observe
 from litfeed.models.base import Batch, Model, ModelOrName
 from litfeed.models.metrics import TokenLoss
+from litfeed.probing import model_name
 
 
 class CausalLM(Model):
     """A causal language model, for text, instructions and chats.
 
-    It logs the mean loss per token and the perplexity, and predicts by generating.
+    It logs the mean loss per token and the perplexity, and predicts by generating. The loss is the model's own where
+    a probe shows that to be the next-token loss, and is otherwise computed from the logits.
 
     Args:
         model: A name on the Hub, a folder, or a `transformers` model.
@@ -37,6 +41,32 @@ class CausalLM(Model):
     def __init__(self, model: ModelOrName, *, max_new_tokens: int = 128, **kwargs: Any) -> None:
         super().__init__(model, **kwargs)
         self.max_new_tokens = max_new_tokens
+        self._observed: tuple[int, Behaviour | None] | None = None
+        """The id of the model that was observed, which a user may wrap or replace, and what was found."""
+
+    def loss(self, batch: Batch) -> torch.Tensor:
+        """Return the mean loss of the batch's trained tokens, plus the model's auxiliary losses; finite with none."""
+        labels = batch["labels"].clone()
+        labels[:, 0] = IGNORE  # prompt tuning would predict it from its virtual tokens
+        count = (labels != IGNORE).sum()
+        inputs = self.model_inputs(batch, "labels", "num_items_in_batch")
+        behaviour = self._checked_behaviour(inputs)
+        if behaviour is None or not behaviour.has_next_token_loss:
+            scored = labels[:, 1:] != IGNORE
+            logits = next_token_logits(self(**inputs).logits, labels)[scored]
+            return cross_entropy(logits.float(), labels[:, 1:][scored], reduction="sum") / count.clamp(min=1)
+        if behaviour.num_items == "used":
+            return self(**inputs, labels=labels, num_items_in_batch=count.clamp(min=1).float()).loss
+        return torch.where(count > 0, self(**inputs, labels=labels).loss, 0)  # the mean over no labels is NaN
+
+    def _checked_behaviour(self, inputs: Batch) -> Behaviour | None:
+        """Return how the model behaves, or raise a `DataError` if its logits for these inputs would be wrong."""
+        if self._observed is None or self._observed[0] != id(self.model):
+            self._observed = (id(self.model), observe(self.model, inputs["input_ids"]))
+        behaviour = self._observed[1]
+        if behaviour is not None and (error := behaviour.refusal(model_name(self.model), inputs)):
+            raise error
+        return behaviour
 
     def count_items(self, batch: Batch) -> torch.Tensor:
         return (batch["labels"][:, 1:] != IGNORE).sum()
@@ -45,7 +75,9 @@ class CausalLM(Model):
         return {"loss": TokenLoss(self.data.source_names if self.data else ())}
 
     def update_metrics(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
-        logits = self(**self.model_inputs(batch, "labels")).logits[:, :-1]
+        inputs = self.model_inputs(batch, "labels", "num_items_in_batch")
+        self._checked_behaviour(inputs)
+        logits = next_token_logits(self(**inputs).logits, batch["labels"])
         labels = batch["labels"][:, 1:]
         rows = torch.arange(len(labels), device=labels.device)[:, None].expand_as(labels)
         # The example that each token belongs to: its segment in a packed batch, or else its row.
@@ -53,7 +85,7 @@ class CausalLM(Model):
         scored = labels != IGNORE
         if "row_id" in batch:
             scored &= batch["row_id"][example_ids] >= 0
-        losses = torch.nn.functional.cross_entropy(logits[scored].float(), labels[scored], reduction="none")
+        losses = cross_entropy(logits[scored].float(), labels[scored], reduction="none")
         metrics["loss"].update(losses, batch["source_id"][example_ids[scored]] if "source_id" in batch else None)
 
     def predict_rows(self, batch: Batch) -> list[dict[str, Any]]:

@@ -4,9 +4,7 @@ from typing import Any
 
 import torch
 import transformers
-from torch.nn.functional import cross_entropy
 
-from litfeed.kinds import IGNORE
 from litfeed.models.base import Batch, ModelOrName
 from litfeed.models.causal_lm import CausalLM
 
@@ -35,14 +33,10 @@ class VisionLM(CausalLM):
         super().__init__(model, config=config, **kwargs)
 
     def loss(self, batch: Batch) -> torch.Tensor:
-        """Compute the loss from the logits, since some vision models ignore `num_items_in_batch`."""
-        labels = batch["labels"][:, 1:]
-        scored = labels != IGNORE
-        logits = self(**self.model_inputs(batch, "labels", "num_items_in_batch")).logits[:, :-1][scored]
-        loss = cross_entropy(logits.float(), labels[scored], reduction="sum")
+        loss = super().loss(batch)
         if "pixel_values" not in batch:  # DDP waits for a gradient of every parameter, the image encoder's too
             loss = loss + 0 * sum(weight.sum() for weight in self.parameters() if weight.requires_grad)
-        return loss / batch.get("num_items_in_batch", max(len(logits), 1))
+        return loss
 
     def generation_inputs(self, batch: Batch) -> Batch:
         return self.model_inputs(batch)
