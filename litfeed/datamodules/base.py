@@ -16,7 +16,6 @@ from lightning.pytorch.utilities import rank_zero_info, rank_zero_warn
 from litfeed.batches import real_rows
 from litfeed.collators import CollateFunction, Collator, CollatorContext, PackingCollator, PaddingCollator
 from litfeed.collators.base import as_collator
-from litfeed.collators.isolation import refuse_known_leaks
 from litfeed.collators.rows import RowCollator
 from litfeed.datamodules import checks
 from litfeed.datamodules.hyperparameters import PlainHyperparameters
@@ -530,8 +529,6 @@ class DataModule(HasOptions, PlainHyperparameters):
             return self.loader(split)
         loader = self._make_loader(split, self.placement(None, None), accumulate=1)
         loader.attach(self.trainer)
-        if loader.maker.collator.packs:
-            refuse_known_leaks(self.trainer.lightning_module)
         return loader
 
     # From sources to splits

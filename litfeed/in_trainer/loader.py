@@ -10,8 +10,9 @@ from lightning.pytorch.utilities import rank_zero_warn
 
 from litfeed.errors import DataError
 from litfeed.in_trainer import internals
-from litfeed.in_trainer.hooks import LoaderHooks
+from litfeed.in_trainer.hooks import LoaderHooks, callback_of
 from litfeed.loading import Loader
+from litfeed.model_checks import ModelGuard
 
 _UNEVEN = 0.2
 
@@ -92,13 +93,15 @@ class TrainerLoader(Loader):
             LoaderHooks.of(caller.trainer).resume(self, state)
 
     def attach(self, trainer: Trainer) -> None:
-        """Take the ranks, the accumulation and the device of this Trainer."""
+        """Take the ranks, the accumulation and the device of this Trainer, and give it litfeed's callbacks."""
         # Under tensor parallelism these are not the global rank and size.
         ranks = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
         if self._given_placement.rank is None and self._given_placement.world_size is None:
             self.placement = replace(self.placement, rank=ranks["rank"], world_size=ranks["num_replicas"])
         self.accumulate = trainer.accumulate_grad_batches
+        guard = callback_of(trainer, ModelGuard)
         if self.order.split.name == "train":
+            guard.causal = self.causal
             # DeepSpeed counts the batches itself, and does not step at the end of an epoch as Lightning does.
             counts_across_epochs = trainer.strategy.handles_gradient_accumulation
             self.order = replace(self.order, whole_steps_of=self.accumulate if counts_across_epochs else 1)

@@ -50,8 +50,8 @@ class Behaviour:
         if self.sees_later_tokens:
             return DataError(
                 f"{name} lets each token see the ones after it, so it would learn to copy and not to predict them. "
-                "If it is an encoder such as BERT, load it with is_decoder=True (XLM: causal=True), or train it on "
-                "MaskedLMDataModule. Otherwise use a causal model.",
+                "If it is an encoder such as BERT, load it with is_decoder=True (XLM: causal=True), or train it with "
+                "TextDataModule and a MaskedLMCollator. Otherwise use a causal model.",
                 "not_causal",
             )
         if mask is None:

@@ -95,7 +95,7 @@ def exact():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"max_tokens": 160}, {"batch_size": 1}, {"sampler": TokenBudgetSampler(500)}], ids=str
+    "options", [{}, {"max_tokens": 160}, {"batch_size": 1}, {"sampler": TokenBudgetSampler(500)}], ids=",".join
 )
 def test_plainly_logged_means_over_labels_and_over_rows_are_exact(exact, options):
     found = logged(validation_data(**options))
