@@ -71,6 +71,8 @@ def ordinary_tokens(model: Any, known_ids: Tensor) -> Tensor:
         size = model.get_input_embeddings().num_embeddings
     except (AttributeError, NotImplementedError):
         return known_ids.unique()
+    # Some models have more embeddings than tokens.
+    size = min(size, getattr(getattr(model, "config", None), "vocab_size", None) or size)
     special = {value for name, value in config_values(model) if name.endswith(("_id", "_index"))}
     ordinary = [token for token in range(size // 8, size * 3 // 4, size // 512 + 1) if token not in special]
     return known_ids.new_tensor(ordinary)
@@ -220,7 +222,8 @@ def _evaluating(module: nn.Module) -> Iterator[None]:
             for held in (vars(module), module._buffers, module._modules):
                 stack.callback(_restore, held, dict(held))
         for buffer in module.buffers(recurse=False):
-            if buffer.numel() <= _LARGEST_BUFFER_SAVED and buffer.is_contiguous() and not buffer.is_inference():
+            is_writable = type(buffer) is Tensor and buffer.is_contiguous() and not buffer.is_inference()
+            if is_writable and buffer.numel() <= _LARGEST_BUFFER_SAVED:
                 stack.callback(buffer.data.copy_, buffer.clone())
         module.training = False
         yield

@@ -24,7 +24,7 @@ from litfeed.probing import (
 # model's leak can be smaller than its rounding.
 KNOWN_TO_LEAK = frozenset({"bloom", "mpt", "mamba", "falcon_mamba", "jamba", "rwkv"})
 
-_REMEDY = "Use TokenBudgetSampler, whose batches are padded."
+_REMEDY = "TokenBudgetSampler, whose batches are padded."
 _LAYOUT_KEYS = ("input_ids", "position_ids", "seq_idx", "attention_mask")
 _LONGEST_WINDOW_PROBED = 16_384
 
@@ -39,6 +39,9 @@ def check_isolation(model: nn.Module, length: int | None = None) -> None:
         length: The longest packed row that it will get. The probe is short, unless the model's config has a sliding
             window or attention chunk that such a row would exceed.
     """
+    if torch.compiler.is_compiling():
+        torch.compiler.disable(check_isolation)(model, length)
+        return
     refuse_known_leaks(model)
     limits = [value for name, value in config_values(model) if name in ("max_position_embeddings", "n_positions")]
     room = min((limit for limit in limits if limit > 0), default=_LONGEST_WINDOW_PROBED)
@@ -59,7 +62,9 @@ def check_isolation(model: nn.Module, length: int | None = None) -> None:
             raise
         raise cannot_be_packed(model_name(model), error) from error
     if not has_logits:
-        raise DataError(f"{model_name(model)} gives no logits or hidden states for each token, so it cannot be checked.")
+        raise DataError(
+            f"{model_name(model)} gives no logits or hidden states for each token, so it cannot be checked."
+        )
 
 
 def refuse_known_leaks(module: nn.Module) -> None:
@@ -67,12 +72,12 @@ def refuse_known_leaks(module: nn.Module) -> None:
     for inner in module.modules():
         if (kind := getattr(getattr(inner, "config", None), "model_type", None)) in KNOWN_TO_LEAK:
             raise DataError(
-                f"A {kind} model lets packed examples see each other, so it cannot be packed. {_REMEDY}", "leak"
+                f"A {kind} model lets packed examples see each other, so it cannot be packed. Use {_REMEDY}", "leak"
             )
 
 
 def cannot_be_packed(name: str, error: Exception) -> DataError:
-    return DataError(f"{name} does not take packed batches: {error}\n{_REMEDY}", "leak")
+    return DataError(f"{name} does not take packed batches: {error}\nUse {_REMEDY}", "leak")
 
 
 def attention_windows(model: nn.Module) -> set[int]:
@@ -168,16 +173,16 @@ def refuse_leaking_call(probe: Probe, call: PackedCall, name: str) -> bool:
         return True
     if not probe.always_far_apart(change_from_packing):
         return True
-    # Only in a causal model is the start of a text the same as a shorter example. And where the call has other inputs,
-    # the ids alone may mean something else, which shows in a row's first segment too.
-    is_causal = not probe.always_far_apart(lambda seed: change_from_replacing(positions > 0, seed))
-    is_first = positions == columns
-    is_comparable = _has_layout_keys_only(probe.model, call) or not probe.always_far_apart(
-        lambda seed: change_from_packing(seed) * is_first
-    )
-    if is_causal and is_comparable:
-        raise _refusal(probe.model, call, name, "its positions or attention windows do not start again with each one")
-    return True
+    # The difference is a fault only if the call on the ids alone is the right one to compare with.
+    if probe.always_far_apart(lambda seed: change_from_replacing(positions > 0, seed)):
+        return True  # the model is not causal, so the start of a text is not the same as a shorter example
+    if not _has_layout_keys_only(probe.model, call):
+        control = positions == columns  # other inputs would change a row's first segment too
+    else:
+        control = (columns == 0) & (call.kwargs.get("attention_mask") is not None)  # it may make an encoder causal
+    if probe.always_far_apart(lambda seed: change_from_packing(seed) * control):
+        return True
+    raise _refusal(probe.model, call, name, "its positions or attention windows do not start again with each one")
 
 
 def _has_layout_keys_only(model: nn.Module, call: PackedCall) -> bool:
@@ -188,14 +193,14 @@ def _has_layout_keys_only(model: nn.Module, call: PackedCall) -> bool:
 def _refusal(model: nn.Module, call: PackedCall, name: str, cause: str) -> DataError:
     message = f"{name} gives other logits for an example when it is packed: {cause}."
     if not is_transformers_model(model):
-        return DataError(f"{message} Keep them apart by the batch's seq_idx and position_ids. Or: {_REMEDY}", "leak")
-    faults = [f"leaves out {key}" for key in ("position_ids", "use_cache") if call.kwargs.get(key) is None]
+        return DataError(f"{message} Make it follow the batch's seq_idx and position_ids, or use {_REMEDY}", "leak")
+    missing = [key for key in ("position_ids", "use_cache", "seq_idx", "cu_seq_lens_q") if call.kwargs.get(key) is None]
+    faults = [f"leaves out {', '.join(missing)}"] if missing else []
     if call.kwargs.get("use_cache"):
         faults.append("sets use_cache")
     if call.kwargs.get("attention_mask") is not None:
         faults.append("adds an attention_mask")
-    if not faults and "seq_idx" not in call.kwargs:
-        faults.append("leaves out seq_idx and cu_seq_lens_q")
-    if faults:
-        message += f" The call {' and '.join(faults)}. Pass the batch as it is, with model(**batch). Or:"
-    return DataError(f"{message} {_REMEDY}", "leak")
+    if not faults:
+        return DataError(f"{message} Use {_REMEDY}", "leak")
+    advice = "Pass the batch as it is, with model(**batch)"
+    return DataError(f"{message} The call {' and '.join(faults)}. {advice}, or use {_REMEDY}", "leak")

@@ -74,13 +74,12 @@ class LossWatcher(StepHooks):
             return
         inputs = {"input_ids": args[0]} if args else {}
         inputs |= {name: value for name, value in kwargs.items() if value is not None}
-        if self._sets_own_attention(inputs):
-            error = None
-        elif (error := behaviour.refusal(self.found.name, inputs)) and self._is_next_token_call(inputs):
-            _raise_in_backward(_output_of(output, "logits", int("labels" in inputs)), error)
-        if error is None and behaviour.has_next_token_loss:
+        error = None if self._sets_own_attention(inputs) else behaviour.refusal(self.found.name, inputs)
+        if (error is None and behaviour.has_next_token_loss) or not self._is_next_token_call(inputs):
             return
-        if _starts(self.batch["labels"], inputs.get("labels")) and self._is_next_token_call(inputs):
+        if error is not None:
+            _raise_in_backward(_output_of(output, "logits", int("labels" in inputs)), error)
+        if _starts(self.batch["labels"], inputs.get("labels")):
             _raise_in_backward(_output_of(output, "loss", 0), error or _wrong_loss(self.found.name))
 
     def _sets_own_attention(self, inputs: Kwargs) -> bool:
@@ -128,7 +127,7 @@ class Rescaler:
         loss = torch.where(count > 0, loss, 0) * count / self.divisor  # the mean over no labels is NaN
         if isinstance(output, tuple):
             return (loss, *output[1:])
-        output["loss"] = loss
+        output.loss = loss
         return output
 
     def close(self) -> None:
@@ -138,7 +137,7 @@ class Rescaler:
 
 def _output_of(output: Any, name: str, index: int) -> Tensor | None:
     """Return an output by its name or, with `return_dict=False`, by its place."""
-    return output[index] if isinstance(output, tuple) else output.get(name)
+    return output[index] if isinstance(output, tuple) else getattr(output, name, None)
 
 
 def _starts(whole: Tensor, part: Tensor | None) -> bool:

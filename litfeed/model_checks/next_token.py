@@ -137,9 +137,11 @@ class _Rows:
             return False
 
     def loss_behaviour(self, logits: Tensor) -> tuple[bool, NumItems]:
-        """Compare the losses of the likeliest and the least likely labels, so that auxiliary terms cancel."""
+        """Compare the losses of labels that are easy and hard as next tokens, so that auxiliary terms cancel."""
         ids = self.ids(0)
-        scores = next_token_logits(logits, ids)[..., self.pool].float()
+        scores = logits[:, -_WIDTH:, self.pool].float()
+        # A loss that shifts by one more or one less is to find the two about alike, so the neighbours are taken off.
+        scores = (scores - (scores.roll(1, dims=1) + scores.roll(-1, dims=1)) / 2)[:, :-1].nan_to_num(0, 0, 0)
         easy, hard = torch.full_like(ids, IGNORE), torch.full_like(ids, IGNORE)
         easy[:, 1:], hard[:, 1:] = self.pool[scores.argmax(dim=-1)], self.pool[scores.argmin(dim=-1)]
         easy[0, :_HALF] = hard[0, :_HALF] = easy[1, _HALF:] = hard[1, _HALF:] = IGNORE
@@ -156,8 +158,8 @@ class _Rows:
         except Exception:  # it takes no labels, or returns no loss
             return False, "rejected"
         gap = expected(hard) - expected(easy)
-        rounding = expected(hard) * (2**-6 if self.probe.is_coarse else 1e-5)
-        is_right = abs(own_hard - own_easy - gap) <= 0.05 * gap + rounding
+        rounding = expected(hard) * (2**-7 if self.probe.is_coarse else 1e-5)
+        is_right = abs(own_hard - own_easy - gap) <= gap / 2 + rounding  # which leaves room for label smoothing
         try:
             quartered = own(hard, num_items_in_batch=4.0 * (hard != IGNORE).sum())
         except Exception:

@@ -29,6 +29,7 @@ class PackingWatcher(StepHooks):
         lengths = batch["cu_seq_lens_q"].diff().long()
         self.segments = torch.repeat_interleave(lengths).view(self.ids.shape)
         self._covered: set[nn.Module] = set()
+        self._shapes_of_ids: set[tuple[int, int]] = set()
         self._replayed: set[tuple[Any, ...]] = set()
         for path, part in module.named_modules():
             # A part without weights is no model, and may be a metric, which must not see the probe's tokens.
@@ -64,8 +65,9 @@ class PackingWatcher(StepHooks):
         """Return the call as it is to be replayed, or None if it is not one on the packed tokens."""
         if kwargs.get("past_key_values") is not None:  # a replay would add to the cache
             return None
-        named = [kwargs.get(name) for name in ("input_ids", "inputs_embeds")]
-        for tokens in (*named, *args[:1], *kwargs.values()):
+        values = [*args, *kwargs.values()]
+        integers = [value for value in values if torch.is_tensor(value) and not value.is_floating_point()]
+        for tokens in (kwargs.get("input_ids"), kwargs.get("inputs_embeds"), *values[:1], *integers):
             if torch.is_tensor(tokens) and (segments := self._segments_of(tokens)) is not None:
                 break
         else:
@@ -89,9 +91,12 @@ class PackingWatcher(StepHooks):
                 continue
             ids, segments = ids[:, :width].to(tokens.device), segments[:, :width].to(tokens.device)
             if tokens.is_floating_point():
-                return segments if rows == len(ids) else None
+                # Embeddings that are one short could lack either end, unless the ids were seen to lack the last.
+                is_known = width == self.ids.shape[1] or (rows, width) in self._shapes_of_ids
+                return segments if rows == len(ids) and is_known else None
             likeness = torch.stack([(row == ids).float().mean(dim=1) for row in tokens])
             if rows == len(ids) and likeness.diagonal().mean() > 0.5:
+                self._shapes_of_ids.add((rows, width))
                 return segments
             if (likeness.amax(dim=1) == 1).all():
                 return segments[likeness.argmax(dim=1)]

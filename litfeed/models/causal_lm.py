@@ -13,7 +13,7 @@ from litfeed.kinds import IGNORE
 from litfeed.model_checks import Behaviour, next_token_logits, observe
 from litfeed.models.base import Batch, Model, ModelOrName
 from litfeed.models.metrics import TokenLoss
-from litfeed.probing import model_name
+from litfeed.probing import is_transformers_model, model_name
 
 
 class CausalLM(Model):
@@ -49,7 +49,7 @@ class CausalLM(Model):
         labels = batch["labels"].clone()
         labels[:, 0] = IGNORE  # prompt tuning would predict it from its virtual tokens
         count = (labels != IGNORE).sum()
-        inputs = self.model_inputs(batch, "labels", "num_items_in_batch")
+        inputs = self._inputs_without_labels(batch)
         behaviour = self._checked_behaviour(inputs)
         if behaviour is None or not behaviour.has_next_token_loss:
             scored = labels[:, 1:] != IGNORE
@@ -59,6 +59,12 @@ class CausalLM(Model):
             return self(**inputs, labels=labels, num_items_in_batch=count.clamp(min=1).float()).loss
         return torch.where(count > 0, self(**inputs, labels=labels).loss, 0)  # the mean over no labels is NaN
 
+    def _inputs_without_labels(self, batch: Batch) -> Batch:
+        inputs = self.model_inputs(batch, "labels", "num_items_in_batch")
+        # A cache is of no use here, and some models fail to make one.
+        return inputs | {"use_cache": False} if is_transformers_model(self.model) else inputs
+
+    @torch.compiler.disable
     def _checked_behaviour(self, inputs: Batch) -> Behaviour | None:
         """Return how the model behaves, or raise a `DataError` if its logits for these inputs would be wrong."""
         if self._observed is None or self._observed[0] != id(self.model):
@@ -75,7 +81,7 @@ class CausalLM(Model):
         return {"loss": TokenLoss(self.data.source_names if self.data else ())}
 
     def update_metrics(self, batch: Batch, metrics: Mapping[str, Metric]) -> None:
-        inputs = self.model_inputs(batch, "labels", "num_items_in_batch")
+        inputs = self._inputs_without_labels(batch)
         self._checked_behaviour(inputs)
         logits = next_token_logits(self(**inputs).logits, batch["labels"])
         labels = batch["labels"][:, 1:]

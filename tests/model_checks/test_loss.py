@@ -72,7 +72,7 @@ def test_a_loss_that_does_not_shift_is_refused_in_a_plain_module_and_replaced_in
 
 
 @pytest.mark.parametrize("wrap", [Module, CausalLM])
-@pytest.mark.parametrize("kind", ["bert", "xlm", "xlnet"])
+@pytest.mark.parametrize("kind", ["bert", "xlm", "xlnet", "cpmant"])
 def test_a_model_that_sees_later_tokens_is_refused(wrap, kind):
     refused(wrap(architecture(kind)), "see the ones after it")
 
@@ -138,6 +138,16 @@ def test_other_tasks_on_text_batches_pass():
         (transformers.T5ForConditionalGeneration(transformers.T5Config(**sizes)), seq2seq),
     ]:
         assert fit(Module(model, step), padded()).global_step == 1
+
+
+def test_a_models_label_smoothing_is_kept():
+    def smoothed(logits, labels, **_):
+        return cross_entropy(logits[:, :-1].flatten(0, 1), labels[:, 1:].flatten(), label_smoothing=0.2)
+
+    (model := tiny_model()).loss_function = smoothed
+    batch = next(iter(padded(num_items_in_batch=False).loader()))
+    assert CausalLM(model).loss(batch) == model(**batch).loss
+    fit(Module(model), padded())
 
 
 def test_our_loss_keeps_the_routers():

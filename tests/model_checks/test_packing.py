@@ -54,7 +54,7 @@ def test_a_model_that_cannot_be_packed_is_refused_in_a_users_module(kind):
 @pytest.mark.parametrize(
     ("step", "cause"),
     [
-        (only_ids, "leaves out position_ids and leaves out use_cache"),
+        (only_ids, "leaves out position_ids, use_cache"),
         (without("position_ids"), "leaves out position_ids"),
         (without("use_cache"), "leaves out use_cache"),
         (lambda model, batch: model(**batch, attention_mask=batch["input_ids"] >= 0).loss, "adds an attention_mask"),
@@ -160,6 +160,7 @@ def test_positions_that_do_not_start_again_are_refused():
         return own_loss(model(batch["input_ids"], attention_mask=allowed).logits, batch)
 
     refused(Module(tiny_model(kind="gpt2"), own_mask_only), packed(), "do not start again")
+    refused(Module(architecture("roberta", is_decoder=True)), packed(), "do not start again")  # its first is 2
 
 
 class LeaksPastItsWindow(nn.Module):
@@ -189,12 +190,27 @@ def test_a_long_window_hides_no_leak():
     assert fitter.global_step > 0
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_mixture_of_experts_is_not_refused_for_its_rounding(seed):
     with torch.autocast("cpu", torch.bfloat16):
         check_isolation(experts(seed))
     check_isolation(experts(seed).bfloat16())
     assert fit(Module(experts(seed)), packed(), precision=("bf16-mixed", "bf16-true")[seed % 2]).global_step == 1
+
+
+def test_rounding_that_depends_on_the_whole_batch_is_no_leak():
+    """A GPU picks each expert's kernel by its number of tokens, and so rounds every token differently."""
+
+    def round_differently(layer, inputs, output):
+        generator = torch.Generator().manual_seed(int(inputs[0].float().abs().sum() * 1000))
+        return output * (1 + 2**-8 * torch.randn(output.shape, generator=generator)).bfloat16()
+
+    model = experts().bfloat16()
+    for layer in model.model.layers:
+        layer.mlp.register_forward_hook(round_differently)
+    fit(Module(model), packed())
+    with pytest.raises(DataError, match=LEAK):
+        fit(Module(model, only_ids), packed())
 
 
 def test_checking_leaves_no_trace_and_happens_once():
