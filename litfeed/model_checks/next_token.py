@@ -137,14 +137,15 @@ class _Rows:
             return False
 
     def loss_behaviour(self, logits: Tensor) -> tuple[bool, NumItems]:
-        """Compare the losses of labels that are easy and hard as next tokens, so that auxiliary terms cancel."""
+        """Change one label a row and watch the loss. Auxiliary terms cancel, since the inputs stay the same."""
         ids = self.ids(0)
-        scores = logits[:, -_WIDTH:, self.pool].float()
-        # A loss that shifts by one more or one less is to find the two about alike, so the neighbours are taken off.
-        scores = (scores - (scores.roll(1, dims=1) + scores.roll(-1, dims=1)) / 2)[:, :-1].nan_to_num(0, 0, 0)
-        easy, hard = torch.full_like(ids, IGNORE), torch.full_like(ids, IGNORE)
-        easy[:, 1:], hard[:, 1:] = self.pool[scores.argmax(dim=-1)], self.pool[scores.argmin(dim=-1)]
-        easy[0, :_HALF] = hard[0, :_HALF] = easy[1, _HALF:] = hard[1, _HALF:] = IGNORE
+        scores = next_token_logits(logits, ids)[..., self.pool].float()
+        likeliest = self.pool[scores.argmax(dim=-1)]
+        least_likely = self.pool[scores.masked_fill(scores < -1e9, torch.inf).argmin(dim=-1)]
+        easy = torch.full_like(ids, IGNORE)
+        easy[:, 1], easy[:, -1] = likeliest[:, 0], likeliest[:, -1]
+        hard, with_first_label = easy.clone(), easy.clone()
+        hard[:, 1] = with_first_label[:, 0] = least_likely[:, 0]
 
         def expected(labels: Tensor) -> float:
             predictions = next_token_logits(logits, ids).flatten(0, 1).float()
@@ -154,12 +155,15 @@ class _Rows:
             return float(self.run(ids, labels=labels.clone(), **others).loss)
 
         try:
-            own_easy, own_hard = own(easy), own(hard)
+            own_easy, own_hard, own_with_first = own(easy), own(hard), own(with_first_label)
         except Exception:  # it takes no labels, or returns no loss
             return False, "rejected"
         gap = expected(hard) - expected(easy)
         rounding = expected(hard) * (2**-7 if self.probe.is_coarse else 1e-5)
         is_right = abs(own_hard - own_easy - gap) <= gap / 2 + rounding  # which leaves room for label smoothing
+        # Nothing predicts a row's first token, unless prompt tuning has put positions before it.
+        if logits.shape[1] == _WIDTH and abs(own_with_first - own_easy) > gap / 8 + 1e-5 * expected(hard):
+            is_right = False
         try:
             quartered = own(hard, num_items_in_batch=4.0 * (hard != IGNORE).sum())
         except Exception:

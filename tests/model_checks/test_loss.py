@@ -10,6 +10,7 @@ from torch.nn.functional import cross_entropy
 from benchmarks.tiny_models import tiny_model as architecture
 from litfeed import DataError
 from litfeed.collators import PaddingCollator
+from litfeed.model_checks import observe
 from litfeed.models import CausalLM
 from tests.helpers import examples, tiny_model, trainer
 from tests.model_checks.modules import ROWS, Module, fit, hooks, own_loss, padded, weights
@@ -63,6 +64,20 @@ class RejectsNumItems(transformers.LlamaForCausalLM):
 class ChangedByPadding(transformers.LlamaForCausalLM):
     def forward(self, input_ids, **others):
         return super().forward((input_ids + input_ids.shape[1]) % 700, **others)
+
+
+def test_the_probe_knows_each_shift():
+    def shifting_by(shift):
+        def loss(logits, labels, **_):
+            return cross_entropy(logits[:, : labels.shape[1] - shift].flatten(0, 1), labels[:, shift:].flatten())
+
+        (model := tiny_model()).loss_function = loss
+        return model
+
+    for dtype in (torch.float32, torch.bfloat16):
+        models = [*map(shifting_by, range(3)), architecture("marian")]  # whose neighbouring logits are much alike
+        found = [observe(model.to(dtype), torch.tensor([[1]])).has_next_token_loss for model in models]
+        assert found == [False, True, False, False]
 
 
 def test_a_loss_that_does_not_shift_is_refused_in_a_plain_module_and_replaced_in_ours():
