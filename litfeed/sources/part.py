@@ -115,5 +115,9 @@ class Part(ABC):
         """Return the absolute paths of the files that the part's ranges open."""
         return []
 
+    def origins(self) -> "list[Part]":
+        """Return the parts that this one takes its rows from: itself, unless it selects from others."""
+        return [self]
+
     def check_unchanged(self) -> None:  # noqa: B027
         """Raise a `DataError` if the content has changed since `digest` was computed."""

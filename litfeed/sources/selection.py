@@ -105,6 +105,9 @@ class Slice(Part):
         chunks = (chunk for term, parts in self.terms for chunk in _term_chunks(term, parts, options))
         return _rows_between(chunks, 0, self.limit)
 
+    def origins(self) -> list[Part]:
+        return [origin for _, parts in self.terms for part in parts for origin in part.origins()]
+
     def check_unchanged(self) -> None:
         for _, parts in self.terms:
             for part in parts:

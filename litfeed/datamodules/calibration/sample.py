@@ -92,6 +92,9 @@ class Sample(Part, SelfEncodingChunk):
     def chunks(self, options: ReadOptions) -> Iterator[Any]:
         yield self
 
+    def origins(self) -> list[Part]:
+        return [origin for part in self.parts for origin in part.origins()]
+
     def check_unchanged(self) -> None:
         for part in self.parts:
             part.check_unchanged()
