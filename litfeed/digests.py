@@ -66,15 +66,21 @@ def write_record(path: Path, record: Any) -> None:
     body = msgspec.json.encode(record)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}")
-    draft.write_bytes(b'{"checksum":"%s","record":%s}' % (digest(body).encode(), body))
+    write_new_file(draft, b'{"checksum":"%s","record":%s}' % (digest(body).encode(), body))
     draft.replace(path)
 
 
+def write_new_file(path: Path, data: bytes) -> None:
+    """Write a file that is no more readable than its folder."""
+    path.touch(path.parent.stat().st_mode & 0o666)
+    path.write_bytes(data)
+
+
 def read_record(path: Path) -> Any:
-    """What `write_record` wrote, or None if the file is missing or damaged."""
+    """What `write_record` wrote, or None if the file is missing, damaged or another user's."""
     try:
         sealed = msgspec.json.decode(path.read_bytes(), type=_Sealed)
-    except (FileNotFoundError, NotADirectoryError, UnicodeDecodeError, msgspec.DecodeError):
+    except (FileNotFoundError, NotADirectoryError, PermissionError, UnicodeDecodeError, msgspec.DecodeError):
         return None
     return msgspec.json.decode(sealed.record) if digest(bytes(sealed.record)) == sealed.checksum else None
 
