@@ -115,8 +115,10 @@ def _verify(cache: Cache, entries: list[Listing]) -> bool:
 def _remove(cache: Cache, entries: list[Listing]) -> bool:
     removed = []
     for entry in entries:
-        removed += [entry] * (is_gone := remove(cache, entry))
-        _say(entry, "removed" if is_gone else "kept: it is being built")
+        why_kept = remove(cache, entry)
+        _say(entry, f"kept: {why_kept}" if why_kept else "removed")
+        if not why_kept:
+            removed.append(entry)
     print(f"Removed {_total(removed)}.")
     return len(removed) == len(entries)
 

@@ -2,7 +2,7 @@
 
 `catalog` lists the entries that a DataModule needs. `entry` opens one, or has `build` make it: `jobs` cuts the source
 into work, `workers` or `ray_workers` run it, and each worker turns chunks into examples (`chunk_encoder`) and writes
-them (`shard_writer`).
+them (`shard_writer`). `tracing` checks that a user's code still gives what an entry holds.
 """
 
 from litfeed.layouts.columns import FILE

@@ -1,22 +1,27 @@
 """Building one entry. Workers encode and write; this process only lists which chunk lies in which shard."""
 
 import contextlib
+import os
 import uuid
 from collections.abc import Sequence
 from itertools import accumulate
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from litfeed.digests import hash_file, write_record
+from litfeed.digests import hash_file
 from litfeed.errors import DataError
-from litfeed.preparation.chunk_encoder import ChunkEncoder
+from litfeed.preparation.chunk_encoder import ChunkEncoder, SelfEncodingChunk
 from litfeed.preparation.jobs import Work
+from litfeed.preparation.reads import variable_hashes
 from litfeed.preparation.shard_writer import ShardWriter, WrittenShard
+from litfeed.preparation.traces import reads_of
 from litfeed.preparation.workers import Workers
 from litfeed.sources import Part
-from litfeed.store import FORMAT, Cache, Store
+from litfeed.sources.live import live_parts
+from litfeed.store import FORMAT, Cache, Store, access
 from litfeed.store.manifest import DRAFT, MANIFEST, ChunkRun, Manifest, PartRecord, read_manifest
 from litfeed.store.shard import SUFFIX, ChunkId, ChunkRecord, Shard, write_shard
 
@@ -39,25 +44,40 @@ class Build:
         source: The source's name.
         parts: What is encoded.
         digests: The hash by which each part is known in the cache.
+        chunk_encoder: How it is encoded.
         from_scratch: Use no shard that exists already.
     """
 
     def __init__(
-        self, cache: Cache, key: str, source: str, parts: Sequence[Part], digests: Sequence[str], from_scratch: bool
+        self,
+        cache: Cache,
+        key: str,
+        source: str,
+        parts: Sequence[Part],
+        digests: Sequence[str],
+        chunk_encoder: ChunkEncoder,
+        from_scratch: bool,
     ) -> None:
         self.cache, self.key, self.folder = cache, key, cache.entries / key
         self.source, self.parts, self.digests = source, parts, digests
+        self.chunk_encoder = chunk_encoder
         self.id = uuid.uuid4().hex
         self._chunks: dict[ChunkId, _StoredChunk] = {}
         self._bad_rows = 0
         self._borrowed_parts: set[int] = set()
-        if not from_scratch:
+        self._lenders: list[Store] = []
+        """Kept open, so that nobody removes their shards."""
+        # The digest of a live part does not show that an old shard holds its rows.
+        if not from_scratch and not any(map(live_parts, parts)):
             self._borrow_parts()
             self._take_up_earlier_build()
-        write_record(self.folder / DRAFT, self._manifest(sorted(self._chunks)))
+        cache.start_draft(key, self._manifest(sorted(self._chunks)))
 
-    def run(self, chunk_encoder: ChunkEncoder, workers: Workers, max_bad_rows: int) -> None:
+    def run(self, workers: Workers, max_bad_rows: int) -> None:
         """Encode what no shard holds yet, and publish the entry."""
+        chunk_encoder = self.chunk_encoder
+        if any(isinstance(part, SelfEncodingChunk) and live_parts(part) for part in self.parts):
+            workers = Workers(1)  # such a part reads as it encodes, and this process must learn how far
         parts = {number: part for number, part in enumerate(self.parts) if number not in self._borrowed_parts}
         done = frozenset(self._chunks)
         work = Work(parts, chunk_encoder.read_options, done)
@@ -77,8 +97,25 @@ class Build:
         for part in self.parts:
             part.check_unchanged()
         manifest = self._manifest(sorted(self._chunks))
-        self.cache.store_of(manifest).check_and_fill_manifest()
+        self._complete(manifest)
         self.cache.publish(self.key, manifest)
+
+    def _complete(self, manifest: Manifest) -> None:
+        """Fill in what is known only once all is encoded."""
+        store = self.cache.store_of(self.key, manifest)
+        store.check_and_fill_manifest()
+        for record, part in zip(manifest.parts, self.parts, strict=True):
+            record.extents = [each.extent for each in live_parts(part)]
+        traces = reads_of(store.shards)
+        manifest.variables = variable_hashes({name for trace in traces for name in trace.variables})
+        files_read = {Path(os.fsdecode(path)) for trace in traces for path in trace.files}
+        manifest.readers = readers_of(self.parts, self.cache) & access.readers(files_read, self.cache.entries)
+
+    def _can_build_on(self, key: str, manifest: Manifest, shards: Sequence[Shard]) -> bool:
+        tracer = self.chunk_encoder.tracer
+        if self.cache.is_stale(key, manifest):
+            return False
+        return tracer is None or tracer.can_build_on(manifest.build, shards)
 
     def _borrow_parts(self) -> None:
         """Find the parts that other entries hold already. Their shards are listed, and nothing is copied."""
@@ -89,9 +126,14 @@ class Build:
             if not wanted:
                 return
             other = read_manifest(self.cache.entries / key / MANIFEST)
-            if other is None or not any(part.digest in wanted for part in other.parts) or not self.cache.open(key):
+            if other is None or not any(part.digest in wanted for part in other.parts):
                 continue
-            shards = [_locate(name, Shard.open(self.cache.entries / name).header.chunks) for name in other.shards]
+            store = self.cache.open(key)
+            if store is None or not self._can_build_on(key, store.manifest, store.shards):
+                continue
+            self._lenders.append(store)
+            other = store.manifest
+            shards = [_locate(name, each.header.chunks) for name, each in zip(other.shards, store.shards, strict=True)]
             for part in other.parts:
                 chunks = [each for s in part.chunk_runs for each in shards[s.shard][s.first_chunk : s.stop_chunk]]
                 for number in wanted.pop(part.digest, ()):
@@ -104,11 +146,13 @@ class Build:
         earlier = read_manifest(self.folder / DRAFT) or read_manifest(self.folder / MANIFEST)
         if earlier is None:
             return
+        sound = [path for path in sorted(self.folder.glob(f"*{SUFFIX}")) if hash_file(path).hexdigest() == path.stem]
+        shards = {path: shard for path in sound if (shard := Shard.open(path)).header.build == earlier.build}
+        if not self._can_build_on(self.key, earlier, list(shards.values())):
+            return
         self.id = earlier.build
-        for path in sorted(self.folder.glob(f"*{SUFFIX}")):
-            if hash_file(path).hexdigest() != path.stem or (header := Shard.open(path).header).build != self.id:
-                continue
-            for chunk in _locate(f"{self.key}/{path.name}", header.chunks):
+        for path, shard in shards.items():
+            for chunk in _locate(f"{self.key}/{path.name}", shard.header.chunks):
                 # A bad row may have been the fault of something that is mended now, such as a file a transform opens.
                 if chunk.record.id[0] not in self._borrowed_parts and not chunk.record.bad_rows:
                     self._add(chunk.record.id, chunk)
@@ -126,7 +170,8 @@ class Build:
 
     def _raise_first_fault(self, last: ChunkId, max_bad_rows: int) -> None:
         """Look at the source up to the chunk `last`, all of which is stored by now, so that places are right."""
-        store = self.cache.store_of(self._manifest(sorted(chunk for chunk in self._chunks if chunk <= last)))
+        manifest = self._manifest(sorted(chunk for chunk in self._chunks if chunk <= last))
+        store = self.cache.store_of(self.key, manifest)
         check_bad_rows(store, max_bad_rows)
         store.check_and_fill_manifest()
 
@@ -147,6 +192,16 @@ class Build:
             part.rows += record.rows
             lines_so_far[chunk_id[0]] += record.line_count
         return Manifest(FORMAT, self.source, self.id, parts, list(shard_numbers))
+
+
+def readers_of(parts: Sequence[Part], cache: Cache) -> int:
+    """Return who can read all the parts. Rows from memory or from a server may be anyone's, so they are private."""
+    files = []
+    for origin in (origin for part in parts for origin in part.origins()):
+        if not (own := origin.local_files()):
+            return 0
+        files += own
+    return access.readers(files, cache.entries)
 
 
 def check_bad_rows(store: Store, allowed: int) -> None:

@@ -9,6 +9,7 @@ from litfeed.errors import DataError
 from litfeed.preparation.chunk_encoder import ChunkEncoder, RowOptions
 from litfeed.preparation.encoder import Encoder
 from litfeed.preparation.entry import Entry
+from litfeed.preparation.tracing import CodeHistory
 from litfeed.sources import Part, Source
 from litfeed.store import Cache
 from litfeed.tokenization import Engine
@@ -61,10 +62,16 @@ class Catalog:
         self._refresh = True
         self._found: dict[tuple[int, str, int], Entry] = {}
         self._chunk_encoders: dict[tuple[int, int], tuple[Encoder, ChunkEncoder]] = {}
+        self._history = CodeHistory()
+        self._just_prepared: dict[tuple[int, str, int], Entry] = {}
 
     def look_again(self, *, ask_servers: bool) -> None:
         """Forget which files were found. Without `ask_servers`, what a server last said is taken from the cache."""
+        # What this rank has just prepared stays open for its setup, whatever another job does to the cache.
+        self._just_prepared = self._found if self._refresh and not ask_servers else {}
         self._parts, self._found, self._refresh = {}, {}, ask_servers
+        if self._history.was_edited():
+            self._chunk_encoders, self._history = {}, CodeHistory()
 
     def entries(self, encoder: Encoder) -> list[SplitEntry]:
         """Return the entries for fitting and evaluating."""
@@ -90,13 +97,15 @@ class Catalog:
                 ignore_columns=[*common.ignore_columns, *(source.ignore_columns or ())],
                 keep_columns=common.keep_columns,
             )
-            self._chunk_encoders[source_id, id(encoder)] = encoder, ChunkEncoder(encoder, self.engine, options)
+            chunk_encoder = ChunkEncoder(encoder, self.engine, options, self._history)
+            self._chunk_encoders[source_id, id(encoder)] = encoder, chunk_encoder
         return self._chunk_encoders[source_id, id(encoder)][1]
 
     def _has_role(self, role: str) -> bool:
         return any(each.role == role for each in self.sources)
 
     def _entries(self, encoder: Encoder, roles: Sequence[str]) -> list[SplitEntry]:
+        self.cache.make_folders()
         found = []
         for source_id, each in enumerate(self.sources):
             if each.role not in roles:
@@ -112,7 +121,10 @@ class Catalog:
         if key not in self._found:
             parts = self._parts[source_id][own_split]
             name = parts[0].name if len(parts) == 1 else f"{self.sources[source_id].source.label} ({own_split})"
-            self._found[key] = Entry(self.cache, self.chunk_encoder(source_id, encoder), name, parts, self.max_bad_rows)
+            chunk_encoder = self.chunk_encoder(source_id, encoder)
+            entry = Entry(self.cache, chunk_encoder, name, parts, self.max_bad_rows, self._history)
+            earlier = self._just_prepared.pop(key, entry)
+            self._found[key] = earlier if earlier.key == entry.key else entry
         return self._found[key]
 
     def _splits_fed(self, each: TaskSource, own_splits: list[str]) -> dict[str, str]:

@@ -15,7 +15,6 @@ from litfeed.digests import digest
 from litfeed.errors import DataError, excerpt
 from litfeed.events import Drop, RowEvent, RowEvents
 from litfeed.examples import ROW, STANDARD_KINDS, TARGETS, Examples
-from litfeed.fingerprint import fingerprint
 from litfeed.kinds import Kind, Object, PerToken, Tokens, VariableArray
 from litfeed.layouts.columns import FILE, Columns, columns_in
 from litfeed.layouts.values import normalize_name
@@ -24,6 +23,7 @@ from litfeed.preparation.declarations import check_declarations
 from litfeed.preparation.encoder import AbsentField, Encoder, Record
 from litfeed.preparation.leftovers import Leftovers
 from litfeed.preparation.row_reader import Records, RowReader
+from litfeed.preparation.tracing import CodeHistory, RowStep, Tracer
 from litfeed.preparation.transform import Transform, apply_transform, resolve, with_tokenizer
 from litfeed.ragged import Array
 from litfeed.sources import Chunk, ReadOptions, Row, Rows
@@ -56,9 +56,10 @@ class ChunkEncoder:
         encoder: The task's Encoder. A copy of it is bound to the engine.
         engine: The tokenizer.
         options: What to do with a row before the Encoder reads it.
+        history: What is known of the user's code from the DataModule's other sources.
     """
 
-    def __init__(self, encoder: Encoder, engine: Engine, options: RowOptions) -> None:
+    def __init__(self, encoder: Encoder, engine: Engine, options: RowOptions, history: CodeHistory) -> None:
         transform = resolve("transform", options.transform)
         if transform is not None and not callable(transform):
             raise DataError(f"transform is {excerpt(transform)}; expected a function or its import path.")
@@ -71,25 +72,36 @@ class ChunkEncoder:
         self.keep_columns = list(options.keep_columns)
         self.read_options = self._make_read_options()
         self.reader = RowReader(self.encoder, self.columns, self.read_options.names, self.keep_columns)
+        of_encoder, of_transform = history.survey(encoder), history.survey(transform)
         self.hashes = {
             "tokenizer or template": engine.identity,
-            "task settings": digest(fingerprint(encoder), encoder.version, self.read_options),
+            "task settings": digest(of_encoder.fingerprint, encoder.version, self.read_options),
             "columns": digest(sorted(self.columns.items())),
-            "transform": fingerprint(transform),
+            "transform": of_transform.fingerprint,
         }
         """A hash of each thing that decides the examples, by the name that an error about a checkpoint gives it."""
         self.key = digest(FORMAT, self.hashes, self.keep_columns)
+        self.tracer: Tracer | None = None
+        """Set if the transform or the Encoder holds code of the user's."""
+        if of_encoder.has_outside_code or of_transform.has_outside_code:
+            has_generator = of_encoder.has_generator or of_transform.has_generator
+            self.tracer = Tracer(self._encode_rows, self._transformed, has_generator, history)
 
     def encode(self, chunks: Sequence[Chunk]) -> EncodedRows:
         return self.encode_parsed([chunk.parse() for chunk in chunks])
 
     def encode_parsed(self, chunks: Sequence[Rows]) -> EncodedRows:
         """Return the examples of all the chunks together, with every row's line, hash and events."""
+        if self.tracer is not None:
+            return self.tracer.encode(chunks)
+        return self._encode_rows(chunks, None if self.transform is None else self._transformed)
+
+    def _encode_rows(self, chunks: Sequence[Rows], transform_row: RowStep | None) -> EncodedRows:
         events, read, files, row_count = RowEvents(), Records(), [], 0
         for chunk in chunks:
             if chunk.rows:
                 files.append(FileSpan(row_count, chunk.file, chunk.unit))
-                self._read(chunk, row_count, read, events)
+                self._read(chunk, row_count, transform_row, read, events)
             row_count += len(chunk.rows)
         hashes = self._hash(read, row_count, events)
         examples = self._encode(read, events)
@@ -113,13 +125,15 @@ class ChunkEncoder:
             ignored=tuple(sorted(self.encoder.leftovers.ignored)),
         )
 
-    def _read(self, chunk: Rows, first_row: int, into: Records, events: RowEvents) -> None:
+    def _read(
+        self, chunk: Rows, first_row: int, transform_row: RowStep | None, into: Records, events: RowEvents
+    ) -> None:
         if self.read_options.class_names:
             attach_class_names(chunk)
         numbered = [(first_row + index, row) for index, row in enumerate(chunk.rows) if index not in chunk.faults]
         events += [(first_row + index, RowEvent("bad", "unreadable", cause)) for index, cause in chunk.faults.items()]
-        if self.transform is not None:
-            numbered = [(number, made) for number, row in numbered for made in self._transformed(number, row, events)]
+        if transform_row is not None:
+            numbered = [(number, made) for number, row in numbered for made in transform_row(number, row, events)]
         if self.encoder.reads_path:
             numbered = [(number, {**row, FILE: chunk.file}) for number, row in numbered]
         self.reader.read(numbered, into, events)
@@ -132,7 +146,8 @@ class ChunkEncoder:
         events += [(first_row, event) for event in self.encoder.leftovers.take()]
 
     def _transformed(self, number: int, row: Row, events: RowEvents) -> list[Row]:
-        assert self.transform is not None
+        if self.transform is None:
+            return [row]
         try:
             if rows := apply_transform(self.transform, row):
                 return rows

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from litfeed.columns import flat_values
+from litfeed.preparation import traces
 from litfeed.preparation.chunk_encoder import ChunkEncoder, SelfEncodingChunk
 from litfeed.preparation.jobs import ChunkGroup, Job
 from litfeed.store import EncodedRows
@@ -56,15 +57,21 @@ class ShardWriter:
         shards: list[WrittenShard] = []
         pieces: list[EncodedRows] = []
         chunks: list[ChunkRecord] = []
+        group_traces: list[traces.Trace] = []
+        tracer = self.chunk_encoder.tracer
         size = bad_rows = 0
         open_form = None
         with seldom_collecting():
             for group in self._chunk_groups(job):
+                if tracer is not None:  # the first group of a shard gives its sample
+                    tracer.begin(with_sample=not pieces or size >= self.shard_bytes)
                 encoded, records = self._encode(group)
                 form = _form_of(encoded) or open_form
                 if pieces and (size >= self.shard_bytes or open_form not in (None, form)):
-                    shards.append(self._write(pieces, chunks))
-                    pieces, chunks, size = [], [], 0
+                    shards.append(self._write(pieces, chunks, group_traces))
+                    pieces, chunks, group_traces, size = [], [], [], 0
+                if tracer is not None:
+                    group_traces.append(tracer.finish())
                 pieces.append(encoded)
                 chunks += records
                 size, open_form = size + group.size, form
@@ -72,7 +79,7 @@ class ShardWriter:
                 if bad_rows > self.max_bad_rows or is_cancelled():
                     break
             if pieces:
-                shards.append(self._write(pieces, chunks))
+                shards.append(self._write(pieces, chunks, group_traces))
         return JobResult(shards, sum(item.size for item in job))
 
     def _chunk_groups(self, job: Job) -> Iterator[ChunkGroup]:
@@ -101,8 +108,11 @@ class ShardWriter:
             records.append(ChunkRecord(each.id, rows, line_count, bad))
         return encoded, records
 
-    def _write(self, pieces: list[EncodedRows], chunks: list[ChunkRecord]) -> WrittenShard:
-        name, header, data = serialize(EncodedRows.concatenate(pieces), chunks, self.build)
+    def _write(
+        self, pieces: list[EncodedRows], chunks: list[ChunkRecord], group_traces: list[traces.Trace]
+    ) -> WrittenShard:
+        attachments = traces.as_arrays(traces.join(group_traces)) if group_traces else {}
+        name, header, data = serialize(EncodedRows.concatenate(pieces), chunks, self.build, attachments)
         if self.folder is None:
             return WrittenShard(name, chunks, frozenset(header.kinds), data)
         write_shard(self.folder / name, data)

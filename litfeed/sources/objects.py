@@ -3,9 +3,11 @@
 import io
 import os
 import pickletools
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import datasets
@@ -13,14 +15,20 @@ import xxhash
 from datasets.utils._dill import Pickler
 
 from litfeed.digests import digest, file_digests, stamp
+from litfeed.errors import DataError
+from litfeed.fingerprint import is_users_module
 from litfeed.sources.arrow import ArrowRows, class_names, cut_batches, row_restorer, rows_per_batch
 from litfeed.sources.errors import reading_errors
 from litfeed.sources.inline import InlineRows, hash_rows, place_rows
+from litfeed.sources.live import LivePart
 from litfeed.sources.memo import ask_or_recall
 from litfeed.sources.part import Part, ReadOptions, Rows
+from litfeed.sources.remote import remote_parts
 from litfeed.sources.rows import group_into_chunks
 
 _HEAD_ROWS = 16
+_GENERATOR_MODULE = "datasets.packaged_modules.generator.generator"
+_FILE_URL = re.compile(r"\w+://\S+\.(jsonl?|csv|tsv|txt|parquet|arrow|gz|zst|bz2|xz|zip|tar)(\?\S*)?")
 
 
 class DatasetPart(Part):
@@ -54,30 +62,48 @@ class DatasetPart(Part):
         return [hasher.hexdigest(), size]
 
 
-class StreamPart(Part):
+class StreamPart(LivePart):
     """A `datasets.IterableDataset`, which is opened only when it is read."""
 
-    def __init__(self, name: str, digest: str, open: Callable[[], datasets.IterableDataset], *, endless: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        digest: str,
+        open: Callable[[], datasets.IterableDataset],
+        *,
+        endless: bool,
+        is_live: bool = False,
+    ) -> None:
         self.name = name
         self.digest = digest
         self.open = open
         self.endless = endless
+        self.is_live = is_live
         self.size = None
+
+    def values(self) -> Iterable[Any]:
+        return _stream_rows(self.open())
 
     def chunks(self, options: ReadOptions) -> Iterator[Rows]:
         with reading_errors(self.name):
             dataset = self.open()
             names = class_names(dataset.features.arrow_schema) if dataset.features else {}
+            values = self.recorded(_stream_rows(dataset)) if self.is_live else _stream_rows(dataset)
             # The first chunks are small, so that a slow stream is not read far past a small limit.
-            for rows in group_into_chunks(
-                self.name, place_rows(_stream_rows(dataset)), "row", first_chunk_rows=_HEAD_ROWS
-            ):
+            for rows in group_into_chunks(self.name, place_rows(values), "row", first_chunk_rows=_HEAD_ROWS):
                 rows.class_names = names
                 yield rows
 
 
 class _StablePickler(Pickler):
     """Pickles code by value, as `datasets` does, but leaves out what differs between passes and between processes."""
+
+    has_users_code = False
+
+    def persistent_id(self, value: Any) -> None:
+        """Pickle shows every object here. Returning None has it pickled as usual."""
+        if isinstance(value, FunctionType | type) and is_users_module(str(value.__module__)):
+            self.has_users_code = True
 
     def _batch_setitems(self, items: Any, *rest: Any) -> None:
         transient = ("_state_dict", "_IterableDataset__hffs_cache")
@@ -93,16 +119,17 @@ def object_parts(label: str, data: Any, memo: Path, *, refresh: bool) -> dict[st
 
 def _part(name: str, dataset: Any, memo: Path, refresh: bool) -> Part:
     if isinstance(dataset, datasets.IterableDataset):
-        return StreamPart(name, _stream_digest(name, dataset, memo, refresh), dataset.with_format, endless=True)
+        return _stream_part(name, dataset, memo, refresh)
     if dataset.format["type"] == "custom":  # `with_transform` makes the rows only as they are read
         return InlineRows(name, dataset)
     return DatasetPart(name, dataset, memo)
 
 
-def _stream_digest(name: str, dataset: datasets.IterableDataset, memo: Path, refresh: bool) -> str:
-    """Hash a stream's code and arguments, the local files that they name, and its first rows. It may have no end."""
+def _stream_part(name: str, dataset: datasets.IterableDataset, memo: Path, refresh: bool) -> StreamPart:
+    """The digest covers a stream's code and arguments, the files that they name, and its first rows."""
     buffer = io.BytesIO()
-    _StablePickler(buffer, recurse=True).dump(dataset)
+    pickler = _StablePickler(buffer, recurse=True)
+    pickler.dump(dataset)
     pickled = buffer.getvalue()
     strings = {value for _, value, _ in pickletools.genops(pickled) if isinstance(value, str)}
     files = sorted(Path(string).absolute() for string in strings if os.path.isfile(string))  # noqa: PTH113
@@ -112,7 +139,23 @@ def _stream_digest(name: str, dataset: datasets.IterableDataset, memo: Path, ref
         return hash_rows(islice(_stream_rows(dataset.with_format()), _HEAD_ROWS))[0]
 
     contents = file_digests(files, memo / f"files-{key}.json")
-    return digest(key, contents, ask_or_recall(name, memo / f"stream-{key}.json", hash_first_rows, refresh=refresh))
+    head = ask_or_recall(name, memo / f"stream-{key}.json", hash_first_rows, refresh=refresh)
+    is_generator = _GENERATOR_MODULE in strings
+    urls = [] if is_generator else sorted(filter(_FILE_URL.fullmatch, strings))
+    # `datasets` names a file on the Hub by its commit, so there is nothing to ask.
+    versions = [_remote_digests(url, memo, refresh) for url in urls if not url.startswith("hf://")]
+    # Files on a server are known by their versions, and are not downloaded for a check.
+    is_live = is_generator or None in versions or (pickler.has_users_code and not urls)
+    return StreamPart(name, digest(key, contents, versions, head), dataset.with_format, endless=True, is_live=is_live)
+
+
+def _remote_digests(url: str, memo: Path, refresh: bool) -> list[str] | None:
+    """Return None if only `datasets` can reach the file, as with credentials that were given to it."""
+    try:
+        splits = remote_parts(url, None, "text", None, memo, refresh=refresh)
+    except (DataError, OSError, ValueError):
+        return None
+    return [part.digest for parts in splits.values() for part in parts]
 
 
 def _stream_rows(dataset: datasets.IterableDataset) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """What a cache holds: listing, verifying and removing entries. Files that litfeed did not write are never touched."""
 
 import contextlib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,13 @@ import filelock
 from litfeed.digests import hash_file
 from litfeed.store import version_1
 from litfeed.store.cache import Cache
-from litfeed.store.manifest import DRAFT, FORMAT, MANIFEST
+from litfeed.store.manifest import DRAFT, FORMAT, HASHES, MANIFEST, STALE
 from litfeed.store.shard import SUFFIX
 
 _ENTRY = re.compile(r"[0-9a-f]{20}-[0-9a-f]{20}(\.draft)?")
-_OWN_FILE = re.compile(rf"({MANIFEST}|{DRAFT}|[0-9a-f]{{32}}\{SUFFIX})(\.[0-9a-f]{{32}})?|{version_1.OWN_FILES}")
+_OWN_FILE = re.compile(
+    rf"({MANIFEST}|{DRAFT}|{HASHES}|[0-9a-f]{{32}}(\{SUFFIX}|\{STALE}))(\.[0-9a-f]{{32}})?|{version_1.OWN_FILES}"
+)
 
 
 @dataclass
@@ -43,14 +46,14 @@ def list_entries(cache: Cache) -> list[Listing]:
     found = []
     for folder in (*cache.entries.glob("*"), *(cache.folder / version_1.FOLDER).glob("*")):
         if _ENTRY.fullmatch(folder.name) and folder.is_dir() and not folder.is_symlink():
-            with contextlib.suppress(FileNotFoundError):  # a build has changed it meanwhile
+            with contextlib.suppress(FileNotFoundError, PermissionError):  # just changed, or another user's
                 found += [_describe(cache, folder)] if _own_files(folder) else []
     found.sort(key=lambda item: -item[0].last_used)
     counted: set[Path] = set()
     listed_by_some = {path for _, _, listed in found for path in listed}
     for entry, own, listed in found:
         files = ((own - listed_by_some) | listed) - counted
-        entry.size = sum(path.stat().st_size for path in files if path.is_file())
+        entry.size = sum(path.stat().st_size for path in files if os.path.isfile(path))  # noqa: PTH113
         counted |= files
     # A removed entry's folder stays while other entries use its shards, and is then no entry any more.
     return [entry for entry, own, _ in found if not own <= listed_by_some]
@@ -70,23 +73,28 @@ def find_damage(cache: Cache, entry: Listing) -> str | None:
     return None
 
 
-def remove(cache: Cache, entry: Listing) -> bool:
-    """Remove an entry, except for the shards that others share. Return False if it is being built, and so was kept."""
+def remove(cache: Cache, entry: Listing) -> str | None:
+    """Remove an entry, except for the shards that others share. If it has to be kept, return why."""
     folder = _folder_of(cache, entry)
     try:
-        with cache.lock(entry.key).acquire(blocking=False):
+        with cache.lock(entry.key).acquire(blocking=False), cache.unless_in_use(entry.key) as is_free:
+            if not is_free:
+                return "a running job has it in use"
             summary = cache.read_summary(folder)
-            for path in (*_own_files(folder), cache.hashes_of(entry.key)):
+            # The manifest goes first: without its mark, a stale entry would be served again.
+            for path in (folder / MANIFEST, *_own_files(folder), cache.hashes_of(entry.key)):
                 if path.suffix != SUFFIX:
                     path.unlink(missing_ok=True)
             if entry.format == FORMAT:
-                cache.delete_unused_shards(entry.key, summary[1] if summary else ())
+                listed = summary[1] if summary else ()
+                if not cache.delete_unused_shards(entry.key, listed, spare_own_stores=False):
+                    return "a running job has its shards in use"
             cache.record_failure(entry.key, None)
             with contextlib.suppress(OSError):  # it holds shared shards, or someone else's files
                 folder.rmdir()
     except filelock.Timeout:
-        return False
-    return True
+        return "it is being built"
+    return None
 
 
 def _describe(cache: Cache, folder: Path) -> tuple[Listing, set[Path], set[Path]]:

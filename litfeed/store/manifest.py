@@ -11,6 +11,10 @@ FORMAT = 2
 MANIFEST = "manifest.json"
 DRAFT = "draft.json"
 """The manifest of a build that has not finished. It lists only the shards that the build began with."""
+HASHES = "hashes.json"
+"""The stamps of the entry's shards when they were last hashed."""
+STALE = ".stale"
+"""An empty file `<build>.stale` in an entry's folder says that this build of it must not be used again."""
 
 
 class ChunkRun(NamedTuple):
@@ -32,6 +36,8 @@ class PartRecord(msgspec.Struct, forbid_unknown_fields=True):
     digest: str
     rows: int = 0
     chunk_runs: list[ChunkRun] = []
+    extents: list[tuple[int, bool, str]] = []
+    """How far each stream behind the part was read. See `sources.live`."""
 
 
 class Manifest(msgspec.Struct, forbid_unknown_fields=True):
@@ -46,6 +52,10 @@ class Manifest(msgspec.Struct, forbid_unknown_fields=True):
     """Each column's kind, with its pad value, its dtype and the shape of its items."""
     content: str = ""
     """A hash of the examples, whatever made them."""
+    variables: dict[str, str] = {}
+    """A hash of each environment variable that the user's code read."""
+    readers: int = 0
+    """Who could read the sources when it was built, as permission bits."""
 
 
 def read_manifest(path: Path) -> Manifest | None:

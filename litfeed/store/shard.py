@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +18,7 @@ import pyarrow as pa
 import xxhash
 
 from litfeed.columns import Column, flat_values
+from litfeed.digests import write_new_file
 from litfeed.events import RowEvent
 from litfeed.examples import ROW, Examples
 from litfeed.kinds import Kind, PerToken
@@ -110,8 +111,10 @@ class Shard:
         return Examples(columns, self.header.kinds)
 
 
-def serialize(encoded: EncodedRows, chunks: Sequence[ChunkRecord], build: str) -> tuple[str, Header, bytes]:
-    """Return the file name, the header and the bytes of a shard that holds these rows."""
+def serialize(
+    encoded: EncodedRows, chunks: Sequence[ChunkRecord], build: str, attachments: Mapping[str, bytes]
+) -> tuple[str, Header, bytes]:
+    """Return the file name, the header and the bytes of a shard that holds these rows, and `attachments` as arrays."""
     examples = encoded.examples
     kinds = {name: examples.kind(name) for name in examples.columns}
     events = {event: index for index, event in enumerate(dict.fromkeys(event for _, event in encoded.events))}
@@ -120,6 +123,7 @@ def serialize(encoded: EncodedRows, chunks: Sequence[ChunkRecord], build: str) -
         "rows.hash": encoded.hashes,
         "events.row": np.array([row for row, _ in encoded.events], np.int64),
         "events.index": np.array([events[event] for _, event in encoded.events], np.int32),
+        **{name: np.frombuffer(data, np.uint8) for name, data in attachments.items()},
     }
     for name, column in examples.columns.items():
         arrays[f"{name}.values"] = flat_values(column)
@@ -140,7 +144,7 @@ def write_shard(path: Path, data: bytes) -> None:
     """Write by rename, so that a file with a shard's name is always whole."""
     temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex}")
     try:
-        temporary.write_bytes(data)
+        write_new_file(temporary, data)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -18,6 +18,7 @@ from litfeed.examples import ROW, SOURCE_ROW, Examples, common_form, public_name
 from litfeed.kinds import Kind, PerToken
 from litfeed.ragged import Array, Ragged, ShardedRagged
 from litfeed.store.checksum import checksums, combine
+from litfeed.store.holds import Hold
 from litfeed.store.manifest import Manifest
 from litfeed.store.shard import Shard
 
@@ -38,17 +39,20 @@ class Store:
     Args:
         manifest: What the entry is made of.
         open_shards: Opens the shards that the manifest lists. A loader's worker calls it again, and maps them itself.
+        hold: Keeps other processes from deleting the shards while the store lives.
     """
 
-    def __init__(self, manifest: Manifest, open_shards: Callable[[], Sequence[Shard]]) -> None:
-        self.manifest, self._open_shards = manifest, open_shards
-        self._shards = open_shards()
+    def __init__(
+        self, manifest: Manifest, open_shards: Callable[[], Sequence[Shard]], hold: Hold | None = None
+    ) -> None:
+        self.manifest, self._open_shards, self._hold = manifest, open_shards, hold
+        self.shards = open_shards()
         self._runs = [(part, run) for part in manifest.parts for run in part.chunk_runs if run.rows]
         self._run_starts = list(accumulate((run.rows for _, run in self._runs), initial=0))
         self.row_count = self._run_starts[-1]
         self._stretches: list[_Stretch] = []
         for (_, run), start in zip(self._runs, self._run_starts, strict=False):
-            shard, stop_row = self._shards[run.shard], run.first_row + run.rows
+            shard, stop_row = self.shards[run.shard], run.first_row + run.rows
             last = self._stretches[-1] if self._stretches else None
             if last is not None and last.shard is shard and last.stop_row == run.first_row:
                 self._stretches[-1] = last._replace(stop_row=stop_row)
@@ -56,7 +60,7 @@ class Store:
                 self._stretches.append(_Stretch(shard, run.first_row, stop_row, start - run.first_row))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.manifest, self._open_shards)
+        return Store, (self.manifest, self._open_shards, self._hold)
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -136,7 +140,7 @@ class Store:
         """Return where a row is, as in "chats.jsonl, line 212"."""
         index = bisect_right(self._run_starts, row) - 1
         part, run = self._runs[index]
-        shard, within = self._shards[run.shard], int(row) - self._run_starts[index]
+        shard, within = self.shards[run.shard], int(row) - self._run_starts[index]
         own_row = run.first_row + within
         line = int(shard.arrays["rows.line"][own_row]) + run.lines_before
         for chunk in shard.header.chunks[run.first_chunk : run.stop_chunk]:

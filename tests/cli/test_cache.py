@@ -1,12 +1,15 @@
 import json
+import multiprocessing
 import os
+import pickle
 
 import pytest
 
 from litfeed import InstructionDataModule
 from litfeed.cli import main
 from litfeed.store import Cache
-from tests.helpers import examples, instruction_rows, shards, tiny_tokenizer, write_jsonl
+from tests.helpers import examples, instruction_rows, row_ids, shards, tiny_tokenizer, write_jsonl
+from tests.ranks import TIMEOUT, finish, fork
 
 
 @pytest.fixture
@@ -118,3 +121,34 @@ def test_a_shared_shard_stays_until_its_last_entry_goes(cache, tmp_path, first_t
     assert len(Cache().open(left["name"])) == len(expected[1 - first_to_go])
     cache("remove", "--all")
     assert not list(Cache().entries.iterdir())
+
+
+def test_remove_keeps_an_entry_that_a_job_has_open(folders, cache):
+    is_open, may_end = multiprocessing.Event(), multiprocessing.Event()
+
+    def job():
+        loader = InstructionDataModule("a.jsonl", tiny_tokenizer(), row_ids=True).loader()
+        is_open.set()
+        may_end.wait(TIMEOUT)
+        # This is how a spawned worker gets the data: it opens the shards again, by name.
+        assert row_ids(pickle.loads(pickle.dumps(loader))) == row_ids(loader)
+
+    process = fork(job)
+    try:
+        assert is_open.wait(TIMEOUT)
+        said = cache("remove", "--all", status=1)
+        assert "a.jsonl  kept: a running job has it in use" in said and "b.jsonl  removed" in said
+        InstructionDataModule("a.jsonl", tiny_tokenizer(), rebuild=True).prepare_data()
+        assert len(shards()) == 2
+    finally:
+        may_end.set()
+    assert finish(process) == 0
+    cache("remove", "--all")
+    assert not shards()
+
+
+def test_remove_keeps_what_the_workers_of_this_process_need(folders, cache):
+    loader = InstructionDataModule("a.jsonl", tiny_tokenizer()).loader()
+    sent = pickle.dumps(loader)
+    assert "kept" in cache("remove", "a.jsonl", status=1)
+    assert len(list(pickle.loads(sent))) == len(loader)

@@ -30,6 +30,8 @@ ROWS = instruction_rows(60, most=6)
 FILES = 12
 BALLAST = "." * 110_000
 """An unread column, which makes each file of five rows large enough to be encoded and written on its own."""
+CHECKED = 8
+"""The rows that `tally` is given again before old shards are used: the two that each of four shards has room for."""
 
 
 def write_file(number, rows):
@@ -71,7 +73,7 @@ def test_a_killed_build_keeps_its_finished_shards():
     Path("fatal").unlink()
     finished = sum(Shard.open(path).row_count for path in shards())
     assert examples(make_data(transform=die_at_row_40)) == expected()
-    assert 30 <= finished <= 40 and len(tallied()) == 40 + len(ROWS) - finished
+    assert 30 <= finished <= 40 and len(tallied()) == 40 + len(ROWS) - finished + CHECKED
 
 
 def test_a_row_that_failed_for_an_outside_cause_is_tried_again():
@@ -95,14 +97,14 @@ def test_an_encoders_own_file_is_not_blamed_on_the_cache():
 
 def test_two_jobs_build_once():
     jobs = [fork(make_data(transform=tally).prepare_data) for _ in range(2)]
-    assert [finish(job) for job in jobs] == [0, 0] and len(tallied()) == len(ROWS)
+    assert [finish(job) for job in jobs] == [0, 0] and len(tallied()) == len(ROWS) + CHECKED
 
 
 def test_only_a_damaged_shard_is_encoded_again():
     make_data(transform=tally).prepare_data()
     min(shards()).write_bytes(b"?")
     assert examples(make_data(transform=tally)) == expected()
-    assert len(tallied()) == len(ROWS) + 5
+    assert len(tallied()) == len(ROWS) + 5 + CHECKED
 
 
 def test_rebuilding_leaves_no_old_shard():

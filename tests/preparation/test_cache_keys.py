@@ -1,3 +1,4 @@
+import collections
 import functools
 import os
 import re
@@ -7,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import regex
 import torch
 
 from litfeed import ChatDataModule, DataError, InstructionDataModule, TextDataModule
@@ -91,7 +93,8 @@ def test_adding_a_file_to_a_folder_tokenizes_only_that_file_and_copies_nothing()
     write_jsonl("set/b.jsonl", CHATS[10:13])
     grown = prepare("set", max_bad_rows=1, transform=tally)
     [second] = shards() - {first}
-    assert len(tallied()) == 28 + 3 and Shard.open(second).row_count == 3
+    checked = 16  # rows of the first entry, before its shard is borrowed
+    assert len(tallied()) == 28 + checked + 3 and Shard.open(second).row_count == 3
     assert examples(grown) == examples(prepare(CHATS))
     with pytest.raises(DataError, match=r"c\.jsonl, line 18"):
         prepare("set", transform=tally)
@@ -169,3 +172,45 @@ overloaded.register(str, CHOICE)
         found.append(fingerprint(compiled(code)))
         del sys.modules["own"], sys.modules["own.helpers"]
     assert found[0] == found[1] != found[2]
+
+
+def with_attribute(text):
+    def transform(row):
+        return transform.ending
+
+    transform.ending = text
+    return transform
+
+
+def holding_a_module(text):
+    class Holder:
+        def __call__(self, row):
+            return self.rules.ENDING
+
+    holder = Holder()
+    holder.rules = type(os)("users_rules")
+    holder.rules.ENDING, holder.rules.unused = text, os.urandom(8)
+    return holder
+
+
+def with_getitem(text):
+    class Table(dict):
+        def __getitem__(self, key):
+            return text
+
+    return Table()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        with_attribute,
+        holding_a_module,
+        with_getitem,
+        regex.compile,
+        lambda text: collections.defaultdict(lambda: text),
+        lambda text: {"key": [1, text]},
+    ],
+)
+def test_a_fingerprint_sees_what_a_sample_of_rows_could_miss(make):
+    assert fingerprint(make("a")) == fingerprint(make("a")) != fingerprint(make("b"))

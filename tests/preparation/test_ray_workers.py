@@ -53,6 +53,7 @@ def test_ray_gives_the_same_examples_in_the_same_order(tmp_path):
     }
     code = f"from {__name__} import prepare_on_a_cluster as run; run()"
     subprocess.run([sys.executable, "-c", code], env=os.environ | local, check=True, timeout=300)
+    built = shards()
     remote = examples(ChatDataModule("set", "tiny", transform=note_process))
-    assert not Path(f"{os.getpid()}.pid").exists()  # it came from the cluster's entry
+    assert shards() == built  # it came from the cluster's entry
     assert remote == examples(ChatDataModule("set", "tiny"))
