@@ -11,6 +11,7 @@ import transformers
 
 from litfeed.digests import digest
 from litfeed.errors import DataError
+from litfeed.fingerprint import fingerprint
 from litfeed.ragged import Ragged
 from litfeed.seams import cut_at_seams, last_words
 from litfeed.tokenization import fast_backends
@@ -26,6 +27,18 @@ _NO_LIMIT = 10**9
 _PROBES = ["Hello, wörld! It's 12345.\n\n  x\t", " 你好 🙂 e\u0301\r\n", ""]
 # A private-use character: no vocabulary merges it with what follows.
 _ANCHOR = "\uf8f0"
+_SETTINGS = (
+    "chat_template",
+    "model_input_names",
+    "model_max_length",
+    "padding_side",
+    "special_tokens_map",
+    "split_special_tokens",
+    "src_lang",
+    "tgt_lang",
+    "truncation_side",
+    "vocab_size",
+)
 
 TokenizerLike: TypeAlias = str | os.PathLike[str] | transformers.PreTrainedTokenizerBase | transformers.ProcessorMixin
 """A tokenizer or processor, its name on the Hub, or the folder that it was saved in."""
@@ -41,13 +54,14 @@ class Engine:
     Once enough text has come, a faster backend takes over. It is compared with the tokenizer on probe texts, and then
     on one text of every batch, where a difference raises `EngineMismatch`.
 
+    An engine remembers what it has learned of its tokenizer. `current()` gives one that knows of later changes.
+
     Args:
         tokenizer: A tokenizer or processor, its name on the Hub, or its folder. The object is never changed.
 
     Attributes:
         tokenizer: The loaded tokenizer.
         processor: The processor, if one was given.
-        definition: The tokenizer as `tokenizer.json` text, or None if it encodes in Python.
         use_fast_backend: Whether a fast backend may be used. Clear it after an `EngineMismatch`.
 
     Example:
@@ -65,20 +79,49 @@ class Engine:
                 f"tokenizer is a {type(tokenizer).__name__}; expected a model name, a folder, "
                 "or a transformers tokenizer or processor."
             )
-        backend = getattr(self.tokenizer, "backend_tokenizer", None)
-        if backend is not None and (backend.truncation or backend.padding):  # left there by the user's last call
-            self.tokenizer = copy.deepcopy(self.tokenizer)
-            backend = self.tokenizer.backend_tokenizer
-            backend.no_truncation()
-            backend.no_padding()
-        self.definition: str | None = None if backend is None else backend.to_str()
-        self.use_fast_backend = self.definition is not None and _has_no_python_steps(self.tokenizer)
+        if type(self.tokenizer).__name__ == "MistralCommonBackend":
+            raise DataError(
+                "tokenizer is a MistralCommonBackend, which has no chat template and takes no added tokens. "
+                "Give the model's name, or load the tokenizer with mistral_format=False."
+            )
+        given, self.tokenizer = self.tokenizer, _without_call_state(self.tokenizer)
+        self._state = _state_of(self.tokenizer), _processor_state(self.processor)
+        self._original, self._original_state = None if given is self.tokenizer else given, self._state[0]
+        """The user's object, if `tokenizer` had to be a copy of it."""
+        self.use_fast_backend = hasattr(self.tokenizer, "backend_tokenizer") and _has_no_python_steps(self.tokenizer)
         self._loading: Future[fast_backends.Encode | None] | None = None
         self._characters_expected = 0
 
     def __getstate__(self) -> dict[str, Any]:
         # The fast backend cannot be pickled, so each process loads its own.
         return {name: value for name, value in vars(self).items() if name != "_fast_backend"} | {"_loading": None}
+
+    def current(self) -> "Engine":
+        """Return this engine, or a new one if the tokenizer or the processor has been changed since it was made."""
+        tokenizer = self.tokenizer
+        if self._original is not None and _state_of(self._original) != self._original_state:
+            if _state_of(tokenizer) != self._original_state:
+                raise DataError(
+                    "Both the tokenizer that was given and its copy, `engine.tokenizer`, have been changed. "
+                    "Make all the changes to one of them."
+                )
+            tokenizer = self._original
+        elif self._state == (_state_of(tokenizer), _processor_state(self.processor)):
+            return self
+        processor = self.processor
+        if processor is not None and processor.tokenizer is not tokenizer:
+            processor = copy.copy(processor)
+            processor.tokenizer = tokenizer
+        engine = Engine(processor or tokenizer)
+        if tokenizer is not self._original and self._original is not None:
+            engine._original, engine._original_state = self._original, self._original_state
+        return engine
+
+    @cached_property
+    def definition(self) -> str | None:
+        """The tokenizer as `tokenizer.json` text, or None if it encodes in Python."""
+        backend = getattr(_without_call_state(self.tokenizer), "backend_tokenizer", None)
+        return None if backend is None else backend.to_str()
 
     @cached_property
     def identity(self) -> str:
@@ -91,6 +134,7 @@ class Engine:
             tokenizer.split_special_tokens,
             (self.processor or tokenizer).chat_template,
             self.processor and self.processor.to_json_string(),
+            *([] if type(tokenizer).__module__.startswith("transformers.") else [fingerprint(type(tokenizer))]),
         )
 
     @cached_property
@@ -225,12 +269,39 @@ class Engine:
 
 def _load(name: str) -> Any:
     try:
-        return transformers.AutoTokenizer.from_pretrained(name)
+        # Where mistral-common is installed, Mistral's models would get a class that has no chat template.
+        return transformers.AutoTokenizer.from_pretrained(name, mistral_format=False)
     except (OSError, ValueError) as error:
         raise DataError(
             f'The tokenizer "{name}" did not load: {str(error).strip().splitlines()[0]}\n'
             "Give a model name on the Hub, or a folder that `save_pretrained` wrote."
         ) from error
+
+
+def _without_call_state(tokenizer: Any) -> Any:
+    """A call leaves its truncation and padding in the backend. Ours would clear them, so they go to a copy."""
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    if backend is None or not (backend.truncation or backend.padding):
+        return tokenizer
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.backend_tokenizer.no_truncation()
+    tokenizer.backend_tokenizer.no_padding()
+    return tokenizer
+
+
+def _state_of(tokenizer: Any) -> str:
+    """Return a hash of what can be changed about a tokenizer. The vocabulary is left out, as it is slow to read."""
+    state = [repr(getattr(tokenizer, name, None)) for name in _SETTINGS]
+    state += [repr(tokenizer.added_tokens_decoder), repr(tokenizer.all_special_tokens)]
+    if (backend := getattr(tokenizer, "backend_tokenizer", None)) is not None:
+        steps = backend.normalizer, backend.pre_tokenizer, backend.post_processor
+        state += [step.__getstate__() for step in steps if step is not None]
+        state.append(repr(getattr(backend.model, "dropout", None)))
+    return digest(state)
+
+
+def _processor_state(processor: Any) -> str | None:
+    return None if processor is None else digest(processor.chat_template, processor.to_json_string())
 
 
 def _has_no_python_steps(tokenizer: Any) -> bool:
