@@ -175,6 +175,7 @@ class DataModule(HasOptions, PlainHyperparameters):
     def __post_init__(self) -> None:
         self._init_lightning()
         self._preparation_error: DataError | None = None
+        self._tokenizer_changed_after_setup = False
         self.check_options()
 
     def __str__(self) -> str:
@@ -426,6 +427,7 @@ class DataModule(HasOptions, PlainHyperparameters):
 
     def split(self, name: str) -> Split:
         """Return a split by name, running `setup()` first if need be."""
+        self._follow_tokenizer(in_passing=True)
         name = _SPLIT_ALIASES.get(name, name)
         check_choice("split", name, *_HOW_TO_GET_A_SPLIT, "predict")
         if name == "predict" and name not in self.splits:
@@ -436,6 +438,7 @@ class DataModule(HasOptions, PlainHyperparameters):
 
     def stores(self, split: str) -> list[Store]:
         """Return the cache entries of one of the sources' own splits, for what must be known before `setup()`."""
+        self._follow_tokenizer(in_passing=True)
         return [self._prepare(each) for each in self.entries() if each.split == split]
 
     def schedule(self, split: str, world_size: int) -> Schedule:
@@ -466,6 +469,7 @@ class DataModule(HasOptions, PlainHyperparameters):
 
     def prepare_data(self) -> None:
         """Build whatever the cache lacks."""
+        self._follow_tokenizer()
         self.check_options()
         predicting = self._trainer_is(TrainerFn.PREDICTING) or self._roles == {"predict"}
         try:
@@ -486,6 +490,7 @@ class DataModule(HasOptions, PlainHyperparameters):
         error, self._preparation_error = self._preparation_error, None
         if error is not None:
             raise error
+        self._follow_tokenizer()
         self.check_options()
         hide_secrets(self, [each.source for each in self.sources])
         if self._rank_zero_prepares and self.sources:
@@ -497,6 +502,7 @@ class DataModule(HasOptions, PlainHyperparameters):
             if self.trainer is not None:
                 LoaderHooks.of(self.trainer)  # from here on it sees the checkpoint
             if self.sources:
+                self._refuse_unlike_ranks()
                 _log(self.remarks(self.split("train")))
 
     def train_dataloader(self) -> Any:
@@ -550,6 +556,29 @@ class DataModule(HasOptions, PlainHyperparameters):
         prompt_encoder = self.make_prompt_encoder() if self.encoder is None else None
         return prompt_encoder or self._encoder
 
+    def _follow_tokenizer(self, *, in_passing: bool = False) -> None:
+        """If the tokenizer has been changed, forget all that was made with it. A running Trainer keeps its data."""
+        if "engine" not in vars(self) or (in_passing and self._open_loaders):
+            return
+        if (engine := self.engine.current()) is not self.engine:
+            # No `prepare_data` follows, so each rank must see to its entries.
+            self._tokenizer_changed_after_setup = in_passing and bool(self.splits)
+            self._forget_cached_properties(keep_engine=False)
+            self.engine = engine
+
+    def _refuse_unlike_ranks(self) -> None:
+        """Nodes with caches of their own can hold different examples, and would then deal different batches."""
+        if not (self._rank_zero_prepares and torch.distributed.is_initialized()):
+            return
+        contents: list[Any] = [None] * torch.distributed.get_world_size()
+        own = [(view.store.manifest.content, len(view)) for view in self.split("train").views]
+        torch.distributed.all_gather_object(contents, own)
+        if any(other != own for other in contents):
+            raise DataError(
+                "The ranks have different training examples. Give all nodes the same files and environment and a "
+                "transform that gives the same at each run, and set rebuild=True once; or share one cache_dir."
+            )
+
     def _prepare(self, each: SplitEntry) -> Store:
         rebuild = self.rebuild and each.entry.key not in self._rebuilt_keys
         store = each.entry.prepare(Workers(self.prepare_workers, self.ray_address), rebuild=rebuild)
@@ -560,7 +589,8 @@ class DataModule(HasOptions, PlainHyperparameters):
     def _all_rows(self, predicting: bool) -> Selections:
         selections: Selections = {}
         for each in self.entries(predicting):
-            store = each.entry.open_prepared() if self._rank_zero_prepares else self._prepare(each)
+            only_opens = self._rank_zero_prepares and not self._tokenizer_changed_after_setup
+            store = each.entry.open_prepared() if only_opens else self._prepare(each)
             subset = self.sources[each.source_id].subset if each.split == "train" else None
             selections.setdefault(each.split, []).append(Selection.of(store, each.source_id, subset))
         return selections

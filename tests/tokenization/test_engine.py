@@ -1,11 +1,12 @@
 import random
 
 import pytest
+import tokenizers
 import transformers
 
-from litfeed import DataError, InstructionDataModule, TextDataModule
+from litfeed import ChatDataModule, DataError, InstructionDataModule, TextDataModule
 from litfeed.tokenization import Engine, EngineMismatch, encode_pairs
-from tests.helpers import GPT2, SMOL, T5, TEXT, examples, tiny_tokenizer, tokenizer
+from tests.helpers import GPT2, SMOL, T5, TEXT, chat, examples, tiny_tokenizer, tokenizer
 
 ODD = [
     *"\x00\x04\x16\t\n\r\x0b\x1c\x7f\x85\xa0\xad\u0301\u200b\u200d\u2028\u202e\u3000\ufeff\ufffd\ufdd0\uf8f0",
@@ -106,3 +107,50 @@ def test_a_text_that_is_encoded_in_pieces_has_the_same_ids(sentencepiece):
     tok = tiny_tokenizer(sentencepiece=sentencepiece)
     texts = ["tide", "the tide, and\nthe grey rocks  " * 75_000, "sand"]
     assert [ids.tolist() for ids in Engine(tok).encode(texts)] == tok(texts, add_special_tokens=False)["input_ids"]
+
+
+def add_token(tok):
+    tok.add_tokens(["<tool>"])
+
+
+CHANGES = {
+    "token": add_token,
+    "template": lambda tok: setattr(tok, "chat_template", "Hi " + tok.chat_template),
+    "eos": lambda tok: setattr(tok, "eos_token", "<s>"),
+    "normalizer": lambda tok: setattr(tok.backend_tokenizer, "normalizer", tokenizers.normalizers.Lowercase()),
+}
+
+
+def tool_data(tok, **options):
+    rows = [{"messages": chat("Use <tool>", "Yes")}], [{"prompt": "Use <tool>", "completion": " Yes"}]
+    return ChatDataModule(rows[0], tok, **options), InstructionDataModule(rows[1], tok, **options)
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("through", ["engine", "own object", "own object after a call"])
+@pytest.mark.parametrize("used_before", [False, True])
+def test_a_changed_tokenizer_is_followed_and_has_its_own_entry(change, through, used_before):
+    task = int(change == "eos")
+    stock, changed, tok = tiny_tokenizer(), tiny_tokenizer(), tiny_tokenizer()
+    CHANGES[change](changed)
+    wanted_stock, wanted = (examples(tool_data(each, cache_dir="apart")[task]) for each in (stock, changed))
+    if through == "own object after a call":
+        tok(TEXT, truncation=True, max_length=4)
+    data = tool_data(tok)[task]
+    engine = data.engine
+    if used_before:
+        assert examples(data) == wanted_stock
+    CHANGES[change](engine.tokenizer if through == "engine" else tok)
+    assert examples(data) == wanted != wanted_stock
+    assert examples(tool_data(stock)[task]) == wanted_stock
+
+
+def test_the_fast_backend_and_the_pad_token_follow_a_change():
+    data = TextDataModule([{"text": f"{TEXT}<tool>"}] * 3000, tiny_tokenizer(), join=False, add_eos=False)
+    data.prepare_data()
+    tok = data.engine.tokenizer
+    add_token(tok)
+    tok.pad_token = "<s>"
+    data.prepare_data()
+    assert data.engine.is_fast and data.engine.pad_id == tok.bos_token_id
+    assert examples(data)[-1]["input_ids"][-1] == tok.convert_tokens_to_ids("<tool>")

@@ -49,7 +49,7 @@ class VisionChatDataModule(ChatOptions, DataModule):
         given: Any = self.tokenizer
         if isinstance(given, str | os.PathLike):
             try:
-                given = transformers.AutoProcessor.from_pretrained(given)
+                given = transformers.AutoProcessor.from_pretrained(given, mistral_format=False)
             except (OSError, ValueError, ImportError) as error:
                 raise DataError(
                     f'The processor "{given}" did not load: {str(error).strip().splitlines()[0]}\n'
