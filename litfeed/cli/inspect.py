@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from litfeed.cli.arguments import Parser
+from litfeed.cli.outputs import check_writable
 from litfeed.errors import DataError, printable
 
 if TYPE_CHECKING:
@@ -45,9 +46,12 @@ def _parse(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
         options.config, options.source = [options.source], None
     if not (options.config or options.source or settings):
         parser.error("give --config FILE, or a source and --tokenizer.")
-    if options.html and (options.html.is_dir() or not options.html.parent.is_dir()):
-        parser.error(f"--html needs a file in a folder that exists, which {options.html} is not.")
-    if options.html and options.html.exists() and options.html.suffix.lower() not in (".html", ".htm"):
+    if options.html:
+        try:
+            check_writable("--html", options.html)
+        except DataError as error:
+            parser.error(str(error))
+    if options.html and options.html.exists() and options.html.resolve().suffix.lower() not in (".html", ".htm"):
         parser.error(f"--html would overwrite {options.html}. Give it a name such as report.html.")
     return options, settings
 

@@ -1,31 +1,43 @@
 """Writing the output of `litfeed predict`."""
 
 import json
+import pkgutil
 from pathlib import Path
 from typing import Any
 
 import torch
+from jsonargparse import ArgumentParser, Namespace
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.utilities import rank_zero_info
+from lightning.pytorch.utilities import rank_zero_info, rank_zero_only
 
+from litfeed.cli.config import make_data
+from litfeed.cli.outputs import check_not_an_input, check_writable
+from litfeed.datamodules import DataModule
 from litfeed.datamodules.supervised.views import FIRST_WORD
 
 Row = dict[str, Any]
+
+
+@rank_zero_only
+def check_output(parser: ArgumentParser, config: Namespace) -> None:
+    """Refuse a bad `--output` before the model is loaded. Only rank zero writes it."""
+    output, task = Path(config["output"]), config.get("data.class_path")
+    check_writable("--output", output)
+    is_ours = task is not None and DataModule in getattr(pkgutil.resolve_name(task), "__mro__", ())
+    sources = [each.source for each in make_data(parser, config).sources] if is_ours else []
+    check_not_an_input("--output", output, config, sources)
 
 
 class PredictionWriter(Callback):
     """Gathers every rank's predictions, and writes them as JSONL in source order.
 
     Args:
-        path: The file to write. Its folder is made if need be.
+        path: The file to write.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.rows: list[Row] = []
-
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
 
     def on_predict_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, *_: Any
