@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from litfeed.cli.config import data_parser, make_data
+from litfeed.cli.outputs import check_not_an_input
 from litfeed.datamodules import DataModule
 from litfeed.errors import DataError, excerpt
 from litfeed.inspection import Report, inspect
@@ -28,6 +29,8 @@ def audit(options: argparse.Namespace, settings: list[str]) -> Report:
     trainer = config["trainer"].as_dict()
     devices = _count_replicas(trainer) if options.devices is None else options.devices
     data = make_data(parser, config)
+    if options.html:
+        check_not_an_input("--html", options.html, config, [each.source for each in data.sources])
     return inspect(data, devices=devices, examples=options.examples, rows=options.row, **_step_options(trainer))
 
 

@@ -11,7 +11,7 @@ from lightning.pytorch.utilities import rank_zero_info
 import litfeed.models  # noqa: F401 - a short class name resolves only once its class is imported
 from litfeed.cli.config import MaskingParser, make_data, unwrap_data_errors
 from litfeed.cli.labels import SaveLabels, has_classes, pass_labels, set_label_parameters_optional
-from litfeed.cli.predictions import PredictionWriter
+from litfeed.cli.predictions import PredictionWriter, check_output
 from litfeed.datamodules import DataModule
 from litfeed.datamodules.secrets import mask_hyperparameters
 from litfeed.errors import DataError
@@ -56,6 +56,8 @@ class CLI(LightningCLI):
             raise DataError(f'A new run has no "{path}" checkpoint. Give --ckpt_path the file that fit saved.')
         if path and path not in ("last", "best", "hpc") and ":" not in str(path) and not Path(path).exists():
             raise DataError(f"The checkpoint {path} does not exist. {suggest_similar_paths(str(path))}".strip())
+        if self.subcommand == "predict":
+            check_output(self._parser("predict"), self.config["predict"])
 
     def after_fit(self) -> None:
         if path := getattr(self.trainer.checkpoint_callback, "best_model_path", None):
