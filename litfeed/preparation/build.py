@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import uuid
 from collections.abc import Sequence
 from itertools import accumulate
@@ -24,6 +25,13 @@ from litfeed.sources.live import live_parts
 from litfeed.store import FORMAT, Cache, Store, access
 from litfeed.store.manifest import DRAFT, MANIFEST, ChunkRun, Manifest, PartRecord, read_manifest
 from litfeed.store.shard import SUFFIX, ChunkId, ChunkRecord, Shard, write_shard
+
+
+class _Bar(tqdm):
+    """tqdm's own lock is shared by forked processes, so one that is killed while it draws would stop the others."""
+
+    _lock = threading.RLock()
+    monitor_interval = 0
 
 
 class _StoredChunk(NamedTuple):
@@ -83,7 +91,7 @@ class Build:
         work = Work(parts, chunk_encoder.read_options, done)
         writer = ShardWriter(chunk_encoder, self.folder, self.id, done, work.shard_bytes, max_bad_rows)
         chunk_encoder.engine.expect(work.size or 0)
-        bar = tqdm(desc=f"Preparing {self.source}", total=work.size, unit="B", unit_scale=True, delay=0.1, leave=False)
+        bar = _Bar(desc=f"Preparing {self.source}", total=work.size, unit="B", unit_scale=True, delay=0.1, leave=False)
         columns: set[frozenset[str]] = set()
         with bar, contextlib.closing(workers.run(writer, work)) as results:
             for result in results:
