@@ -1,5 +1,6 @@
 """Writing the output of `litfeed predict`."""
 
+import contextlib
 import json
 import pkgutil
 from pathlib import Path
@@ -20,12 +21,14 @@ Row = dict[str, Any]
 
 @rank_zero_only
 def check_output(parser: ArgumentParser, config: Namespace) -> None:
-    """Refuse a bad `--output` before the model is loaded. Only rank zero writes it."""
+    """Refuse a bad `--output` before the model is loaded, and make its folder. Only rank zero writes it."""
     output, task = Path(config["output"]), config.get("data.class_path")
-    check_writable("--output", output)
     is_ours = task is not None and DataModule in getattr(pkgutil.resolve_name(task), "__mro__", ())
     sources = [each.source for each in make_data(parser, config).sources] if is_ours else []
     check_not_an_input("--output", output, config, sources)
+    with contextlib.suppress(OSError):  # the next check names the cause
+        output.parent.mkdir(parents=True, exist_ok=True)
+    check_writable("--output", output)
 
 
 class PredictionWriter(Callback):

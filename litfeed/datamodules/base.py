@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Self
 import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
-from lightning.pytorch.trainer.states import TrainerFn
+from lightning.pytorch.trainer.states import TrainerFn, TrainerStatus
 from lightning.pytorch.utilities import rank_zero_info, rank_zero_warn
 
 from litfeed.batches import real_rows
@@ -558,7 +558,8 @@ class DataModule(HasOptions, PlainHyperparameters):
 
     def _follow_tokenizer(self, *, in_passing: bool = False) -> None:
         """If the tokenizer has been changed, forget all that was made with it. A running Trainer keeps its data."""
-        if "engine" not in vars(self) or (in_passing and self._open_loaders):
+        is_running = self.trainer is not None and self.trainer.state.status == TrainerStatus.RUNNING
+        if "engine" not in vars(self) or (in_passing and is_running):
             return
         if (engine := self.engine.current()) is not self.engine:
             # No `prepare_data` follows, so each rank must see to its entries.

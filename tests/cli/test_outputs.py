@@ -10,6 +10,7 @@ import yaml
 from litfeed import DataError, Source
 from litfeed.cli import main
 from litfeed.cli.outputs import check_not_an_input, check_writable
+from litfeed.cli.predictions import check_output
 from tests.helpers import instruction_rows, write_jsonl
 
 
@@ -67,6 +68,12 @@ def test_a_missing_folder_is_refused(output):
 def test_predict_refuses_an_output_at_once(output, message):
     with pytest.raises(SystemExit, match=f"--output .*{message}"):
         main(["predict", "--config", "run.yaml", "--ckpt_path", "a.ckpt", "--output", output])
+
+
+def test_predict_makes_the_folder_of_its_output():
+    config = {"output": "new/deeper/out.jsonl"}
+    check_output(None, config)
+    assert Path("new/deeper").is_dir()
 
 
 def test_inspect_refuses_a_page_that_is_an_input():
