@@ -17,7 +17,7 @@ import transformers
 from torch.nn.functional import cross_entropy
 
 from benchmarks.harness import print_table
-from benchmarks.training import VOCABULARY, budget_for_steps, small_tokenizer
+from benchmarks.training import VOCABULARY, small_tokenizer
 from litfeed import ChatDataModule, Source, TextDataModule
 from litfeed.collators import PaddingCollator
 from litfeed.samplers import PackingSampler, Sampler, TokenBudgetSampler
@@ -62,6 +62,12 @@ def pretrained(text: str, tokenizer: Any, cache: str, documents: int) -> Any:
     split = TextDataModule(Source(text, limit=documents), tokenizer, max_length=256, cache_dir=cache).split("train")
     windows = np.random.default_rng(0).permutation(len(split))[:8000]
     return train(model, split, np.array_split(windows, len(windows) // BATCH_SIZE), 3e-3)
+
+
+def budget_for_steps(lengths: np.ndarray, steps: int) -> int:
+    """Return the smallest token budget with which an epoch takes at most this many steps."""
+    budgets = range(int(lengths.max()), 2**16, 8)
+    return next(budget for budget in budgets if TokenBudgetSampler(budget).count(lengths) <= steps)
 
 
 def planned_steps(sampler: Sampler, lengths: np.ndarray, seed: int, ranks: int, accumulate: int) -> Steps:

@@ -1,7 +1,6 @@
-"""Real tokens a second in `Trainer.fit`, and validation loss at equal tokens and steps, by sampler."""
+"""Real tokens a second in `Trainer.fit`, by sampler."""
 
 import argparse
-import statistics
 import tempfile
 from typing import Any
 
@@ -16,7 +15,7 @@ from benchmarks.batching import BATCH_SIZE, in_batches, long_tailed
 from benchmarks.harness import TOKENIZER, Stopwatch, print_table, train_lengths
 from litfeed import ChatDataModule, Source, TextDataModule
 from litfeed.models import CausalLM
-from litfeed.samplers import PackingSampler, RandomSampler, Sampler, TokenBudgetSampler
+from litfeed.samplers import PackingSampler, Sampler, TokenBudgetSampler
 
 VOCABULARY = 2048
 
@@ -42,9 +41,9 @@ def small_tokenizer(chat: str, cache: str) -> Any:
     return data.engine.tokenizer.train_new_from_iterator(texts, VOCABULARY, show_progress=False)
 
 
-def fit(data: Any, seed: int = 0) -> tuple[float, Trainer]:
-    """Train a small Llama for an epoch. Return the tokens per second, and the Trainer."""
-    seed_everything(seed, verbose=False)
+def fit(data: Any) -> float:
+    """Train a small Llama for an epoch. Return the tokens per second."""
+    seed_everything(0, verbose=False)
     sizes = {"hidden_size": 64, "intermediate_size": 192, "num_hidden_layers": 2, "num_attention_heads": 2}
     llama = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=VOCABULARY, **sizes))
     model = CausalLM(llama, learning_rate=3e-3, warmup_steps=20)
@@ -58,23 +57,13 @@ def fit(data: Any, seed: int = 0) -> tuple[float, Trainer]:
     }
     trainer = Trainer(max_epochs=1, callbacks=[timing], num_sanity_val_steps=0, gradient_clip_val=1.0, **quiet)
     trainer.fit(model, data)
-    return int(train_lengths(data).sum()) / watch.seconds, trainer
-
-
-def budget_for_steps(lengths: np.ndarray, steps: int) -> int:
-    """Return the smallest token budget with which an epoch takes at most this many steps."""
-    return next(
-        budget for budget in range(int(lengths.max()), 2**16, 8) if TokenBudgetSampler(budget).count(lengths) <= steps
-    )
+    return int(train_lengths(data).sum()) / watch.seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("chat", help="a file of chats")
-    parser.add_argument("--rows", type=int, default=1200, help="to time")
-    parser.add_argument("--loss-rows", type=int, default=4000, help="to compare losses on")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--only", choices=["speed", "loss"])
+    parser.add_argument("--rows", type=int, default=1200)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
         common = {"tokenizer": small_tokenizer(options.chat, cache), "cache_dir": cache, "max_length": 2048}
@@ -92,39 +81,12 @@ def main() -> None:
         )
 
         def speeds(name: str) -> list[str]:
-            random, grouped, *ours = (fit(tasks[name](sampler=sampler))[0] for sampler in samplers)
+            random, grouped, *ours = (fit(tasks[name](sampler=sampler)) for sampler in samplers)
             ratios = [f"{speed:,.0f} ({speed / random:.2f}x, {speed / grouped:.2f}x)" for speed in ours]
             return [name, f"{random:,.0f}", f"{grouped:,.0f}", *ratios]
 
         header = ["Real tokens/s", "random", "`group_by_length`", "`TokenBudgetSampler`", "`PackingSampler`"]
-        if options.only != "loss":
-            print_table(header, map(speeds, tasks))
-
-        def chats(**more: Any) -> ChatDataModule:
-            return ChatDataModule(Source(options.chat, limit=options.loss_rows), val_size=300, **common, **more)
-
-        def losses(name: str, sampler: Sampler, **more: Any) -> list[Any]:
-            runs = [
-                fit(chats(sampler=sampler, eval_sampler=TokenBudgetSampler(), seed=s, **more), s)[1]
-                for s in options.seeds
-            ]
-            found = [float(run.callback_metrics["val_loss"]) for run in runs]
-            return [
-                name,
-                runs[0].global_step,
-                ", ".join(f"{loss:.3f}" for loss in found),
-                f"{statistics.mean(found):.3f}",
-            ]
-
-        lengths = train_lengths(chats())
-        budget = budget_for_steps(lengths, RandomSampler(BATCH_SIZE).count(lengths))
-        rivals = {
-            "random": TransformersOrder(grouped=False),
-            f"`TokenBudgetSampler({budget})`": TokenBudgetSampler(budget),
-        }
-        rows = (losses(name, sampler, num_items_in_batch=name != "random") for name, sampler in rivals.items())
-        if options.only != "speed":
-            print_table(["Validation loss", "Steps", "By seed", "Mean"], rows)
+        print_table(header, map(speeds, tasks))
 
 
 if __name__ == "__main__":

@@ -37,7 +37,10 @@ def log():
             if record.getMessage().startswith("litfeed: "):
                 lines.append(record.getMessage())
 
-    logger, collector = logging.getLogger("lightning.pytorch"), Collector()
-    logger.addHandler(collector)
+    # Importing pytorch_lightning moves Lightning's messages to a logger of that name.
+    loggers, collector = [logging.getLogger(name) for name in ("lightning.pytorch", "pytorch_lightning")], Collector()
+    for logger in loggers:
+        logger.addHandler(collector)
     yield lines
-    logger.removeHandler(collector)
+    for logger in loggers:
+        logger.removeHandler(collector)

@@ -21,6 +21,7 @@ class LoaderHooks(Callback):
 
     Attributes:
         training: The loaders that the latest `fit` trains on.
+        is_filler: Whether the running step's batch only keeps the rank in step. A batch without `row_id` cannot say.
     """
 
     def __init__(self) -> None:
@@ -33,7 +34,7 @@ class LoaderHooks(Callback):
         self._starting: TrainerLoader | None = None
         self._loader_of: dict[tuple[bool, int], TrainerLoader] = {}
         """By whether it trains, and by `dataloader_idx`."""
-        self._is_filler = False
+        self.is_filler = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()  # a spawned process makes its own loaders
@@ -103,18 +104,20 @@ class LoaderHooks(Callback):
             states.append(position)
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
-        self._is_filler = any(loader.is_filler(batch_idx) for loader in self.training)
+        self.is_filler = any(loader.is_filler(batch_idx) for loader in self.training)
         self._start_batch(trainer, pl_module, batch, 0)
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: torch.Tensor) -> None:
         # A filler is a copy of a real row. Even with no labels it would give a router's loss a gradient.
-        if self._is_filler and loss.requires_grad:
+        if self.is_filler and loss.requires_grad:
             loss.register_hook(torch.zeros_like)
 
     def on_validation_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
         self._start_batch(trainer, pl_module, batch, dataloader_idx)
+        loader = self._loader_of.get((False, dataloader_idx))
+        self.is_filler = loader is not None and loader.evaluates_filler(batch_idx)
 
     def on_validation_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any, **__: Any) -> None:
         restore_log(pl_module)

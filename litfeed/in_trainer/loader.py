@@ -137,8 +137,15 @@ class TrainerLoader(Loader):
         """Return whether the Trainer's batch at this step only keeps the rank in step with the others."""
         if self._serving is None or not self._is_alone:
             return False
+        return self._has_no_examples(self._serving[0], step)
+
+    def evaluates_filler(self, batch_idx: int) -> bool:
+        """Return the same for a batch of a pass that is not training."""
+        return self._has_no_examples(self.epoch, self.start_batch + batch_idx)
+
+    def _has_no_examples(self, epoch: int, step: int) -> bool:
         schedule, rank, _ = self._rank_schedule()
-        return not len(schedule.epoch(self._serving[0]).batch(step, rank))
+        return step < schedule.steps and not len(schedule.epoch(epoch).batch(step, rank))
 
     @property
     def _is_alone(self) -> bool:

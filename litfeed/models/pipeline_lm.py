@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torchmetrics import Metric
 
+from litfeed.in_trainer import LoaderHooks
 from litfeed.kinds import IGNORE
 from litfeed.models.causal_lm import CausalLM
 
@@ -37,8 +38,11 @@ class PipelineLM(CausalLM):
     def count_items(self, batch: Any) -> torch.Tensor:
         return (batch[-1] != IGNORE).sum()
 
+    def training_step(self, batch: Any, batch_idx: int) -> torch.Tensor:
+        return super().training_step(self._unlabelled_if_filler(batch), batch_idx)
+
     def update_metrics(self, batch: Any, metrics: Mapping[str, Metric]) -> None:
-        metrics["loss"].update(self.token_losses(batch), None)
+        metrics["loss"].update(self.token_losses(self._unlabelled_if_filler(batch)), None)
 
     def token_losses(self, batch: Any) -> torch.Tensor:
         (ids, forbidden, positions), labels = batch
@@ -46,3 +50,10 @@ class PipelineLM(CausalLM):
         logits = self(input_ids=ids, attention_mask=mask, position_ids=positions, use_cache=False).logits
         scored = labels != IGNORE
         return torch.nn.functional.cross_entropy(logits[scored].float(), labels[scored], reduction="none")
+
+    def _unlabelled_if_filler(self, batch: Any) -> Any:
+        """These batches have no `row_id` to mark a filler, so the Trainer's loader is asked."""
+        if self._trainer is None or not LoaderHooks.of(self.trainer).is_filler:
+            return batch
+        inputs, labels = batch
+        return inputs, torch.full_like(labels, IGNORE)

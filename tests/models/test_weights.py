@@ -172,3 +172,13 @@ def test_the_logged_training_loss_is_the_steps_mean():
     runner = trainer(max_epochs=1, accumulate_grad_batches=4, callbacks=[watch])
     runner.fit(models.CausalLM(model, learning_rate=0), InstructionDataModule(rows, tiny_tokenizer(), batch_size=2))
     torch.testing.assert_close(torch.stack(logged), torch.full([10], 700.0).log())
+
+
+def test_a_pipelines_filler_is_left_out_of_evaluation():
+    make_model, make_data = TASKS["pipeline"]
+
+    def loss(**flags):
+        data = make_data(val_source=instruction_rows(3), batch_size=1)
+        return trainer(**flags).validate(make_model(), data, verbose=False)[0]["val_loss"]
+
+    assert on_ranks(lambda _: loss(devices=2, strategy="ddp")) == pytest.approx([loss()] * 2, rel=1e-5)

@@ -28,6 +28,7 @@ def web(serve, monkeypatch):
         return 200, {**headers, "Content-Length": len(body)}, body[: server.drop_at]
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("LITFEED_RETRY_SECONDS", "0")
     server = serve(answer)
     server.files, server.requests, server.tags, server.drop_at = {"/a.txt": b"one"}, [], True, None
     return server
