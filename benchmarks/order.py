@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("text", help="a file of documents to pretrain on")
     parser.add_argument("--rows", type=int, default=6000)
     parser.add_argument("--documents", type=int, default=5000)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4, 5])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
         tokenizer = small_tokenizer(options.chat, cache)

@@ -169,13 +169,17 @@ class Sampler:
 
 
 def _split_to_count(batches: Ragged, count: int, rng: np.random.Generator | None) -> Ragged:
-    """Halve the batches with the most examples until there are `count`; add empty ones once none can be halved."""
+    """Halve batches until there are `count`; add empty ones once none can be halved.
+
+    Without `rng`, those with the most examples are halved. With it, any but the smallest are: halves cost alike and so
+    share a step, which would otherwise hold only the shortest examples.
+    """
     offsets = batches.offsets
     while (missing := count + 1 - len(offsets)) > 0:
         sizes = np.diff(offsets)
-        # Among equals the choice is random, since an example weighs double in the mean of a halved batch.
-        largest = longest_first(sizes, rng)[: min(missing, np.count_nonzero(sizes > 1))]
-        cuts = offsets[largest] + (sizes[largest] + 1) // 2 if len(largest) else np.full(missing, offsets[-1])
+        large_enough = sizes.max() if rng is None else max(math.ceil(np.quantile(sizes, 0.25)), 4)
+        halved = longest_first(np.minimum(sizes, large_enough), rng)[: min(missing, np.count_nonzero(sizes > 1))]
+        cuts = offsets[halved] + (sizes[halved] + 1) // 2 if len(halved) else np.full(missing, offsets[-1])
         offsets = np.sort(np.concatenate([offsets, cuts]))
     return Ragged(batches.values, offsets)
 

@@ -101,3 +101,15 @@ def test_every_few_steps_hold_short_and_long_examples():
     stretches = np.lib.stride_tricks.sliding_window_view(widths, 16)
     assert (stretches.min(axis=1) < np.quantile(widths, 0.2)).all()
     assert (stretches.max(axis=1) > np.quantile(widths, 0.8)).all()
+
+
+def test_the_halves_that_even_the_counts_are_not_all_of_the_shortest_examples():
+    lengths, sampler = long_tailed(4000), TokenBudgetSampler(4 * BUDGET)
+    steps = sampler.steps(lengths, 8) + 2
+    lightest = []
+    for seed in range(5):
+        plan = sampler.plan(lengths, seed=seed, world_size=8, steps=steps)
+        tokens = [sum(lengths[plan.batch(step, rank)].sum() for rank in range(8)) for step in range(steps)]
+        halves = [plan.batch(step, rank) for step in np.argsort(tokens)[:4] for rank in range(8)]
+        lightest += [lengths[batch].mean() for batch in halves]
+    assert np.median(lightest) > 0.8 * np.median(lengths)
