@@ -3,11 +3,13 @@ BIN := .venv/bin
 
 .PHONY: demo test test-floors lint clean
 
-# torch is named first so that the tested release is the one installed.
+# torch is named first so that the tested release is the one installed. numpy is named last because
+# mistral-common, which one test needs, would hold it below the release that users get.
 .venv/ready: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0
 	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --upgrade --no-warn-conflicts numpy
 	touch $@
 
 demo: .venv/ready

@@ -1,5 +1,7 @@
 import random
+from pathlib import Path
 
+import mistral_common
 import pytest
 import tokenizers
 import transformers
@@ -154,3 +156,13 @@ def test_the_fast_backend_and_the_pad_token_follow_a_change():
     data.prepare_data()
     assert data.engine.is_fast and data.engine.pad_id == tok.bos_token_id
     assert examples(data)[-1]["input_ids"][-1] == tok.convert_tokens_to_ids("<tool>")
+
+
+def test_mistrals_own_format_is_passed_over_for_the_tokenizer_that_has_a_template():
+    tiny_tokenizer().save_pretrained("model")
+    transformers.MistralConfig().save_pretrained("model")
+    Path("model/tekken.json").symlink_to(Path(mistral_common.__file__).parent / "data" / "tekken_240718.json")
+    rows = [{"messages": chat("Tide?", "Low.")}]
+    assert examples(ChatDataModule(rows, "model")) == examples(ChatDataModule(rows, tiny_tokenizer()))
+    with pytest.raises(DataError, match="mistral_format=False"):
+        Engine(transformers.AutoTokenizer.from_pretrained("model"))
