@@ -153,8 +153,10 @@ def callback_of(trainer: Any, kind: type[Any]) -> Any:
     for callback in trainer.callbacks:
         if isinstance(callback, kind):
             return callback
-    trainer.callbacks = [kind(), *trainer.callbacks]  # a new list, since Lightning may be looping over the old one
-    return trainer.callbacks[0]
+    place = internals.first_place_for_callback(trainer)
+    # A new list, since Lightning may be looping over the old one.
+    trainer.callbacks = [*trainer.callbacks[:place], kind(), *trainer.callbacks[place:]]
+    return trainer.callbacks[place]
 
 
 def _position_in(checkpoint: dict[str, Any]) -> dict[str, Any] | None:

@@ -37,6 +37,11 @@ def calling_loop() -> Caller | None:
     return None
 
 
+def first_place_for_callback(trainer: Any) -> int:
+    """The learning rate finder reads its results from the first callback, so its own must stay there."""
+    return int(any(type(first).__name__ == "_LRCallback" for first in trainer.callbacks[:1]))
+
+
 def batch_progress(trainer: Trainer) -> Any:
     return trainer.fit_loop.epoch_loop.batch_progress
 

@@ -62,9 +62,13 @@ class TrainerLoader(Loader):
             return
         LoaderHooks.of(caller.trainer).begin_pass(self)
         if caller.trains:
-            yield from self._training_batches(caller.trainer)
+            batches = self._training_batches(caller.trainer)
         else:
-            yield from self.batches(self.epoch, self.start_batch, self.schedule.steps)
+            batches = self.batches(self.epoch, self.start_batch, self.schedule.steps)
+        guard = callback_of(caller.trainer, ModelGuard)
+        for batch in batches:
+            guard.note_served(batch)
+            yield batch
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_trainer": None, "_serving": None}

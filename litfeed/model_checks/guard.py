@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities import move_data_to_device
 
 from litfeed.collators.isolation import attention_windows, refuse_known_leaks
 from litfeed.model_checks.hooks import compiles_calls, transformers_models
@@ -30,6 +31,10 @@ class ModelGuard(Callback):
         self.causal = False
         """Whether training batches are a causal LM's even if they have no `num_items_in_batch`."""
         self._start_afresh()
+
+    def note_served(self, batch: Any) -> None:
+        """Remember a batch as the loader gave it. A user's code may take it apart before the step gets it."""
+        self._served = [dict(each) for each in _token_batches(batch)]
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         self._watch(pl_module, batch, "train")
@@ -67,15 +72,23 @@ class ModelGuard(Callback):
         self._packed_loops: dict[str, _PackedLoop] = {}
         self._language_models: list[LanguageModel] | None = None
         self._is_compiled = False
+        self._served: list[Batch] = []
 
     def _watch(self, module: LightningModule, batches: Any, loop: str) -> None:
         self._step.close()  # a module can end a step in a way that calls no hook
-        for index, batch in enumerate(_token_batches(batches)):
+        for index, batch in enumerate(self._batches_to_watch(module, batches)):
             # A pre-hook that is added later runs earlier, and a leak is the more useful error.
             if loop == "train" and torch.is_tensor(batch.get("labels")):
                 self._watch_loss(module, batch)
-            if "cu_seq_lens_q" in batch:
+            if _is_packed(batch):
                 self._watch_packing(module, batch, f"{loop} {index}")
+
+    def _batches_to_watch(self, module: LightningModule, batches: Any) -> list[Batch]:
+        """Return the step's batches; or the one that was served, if it has lost its form or its boundaries since."""
+        found, served, self._served = list(_token_batches(batches)), self._served, []
+        if served and (not found or (_is_packed(served[0]) and not any(map(_is_packed, found)))):
+            return move_data_to_device(served, module.device)
+        return found
 
     def _watch_loss(self, module: LightningModule, batch: Batch) -> None:
         if not self.causal and "num_items_in_batch" not in batch:
@@ -141,6 +154,10 @@ class _PackedLoop:
         """Return the rows' width and the longest segment; zeros if no row has two segments, so that none can leak."""
         rows, width = batch["input_ids"].shape
         return (width, int(batch.get("max_length_q", width))) if len(batch["cu_seq_lens_q"]) - 1 > rows else (0, 0)
+
+
+def _is_packed(batch: Batch) -> bool:
+    return "cu_seq_lens_q" in batch
 
 
 def _token_batches(batch: Any) -> Iterator[Batch]:

@@ -6,9 +6,10 @@ import pytest
 import pytorch_lightning
 import torch
 from lightning.pytorch import LightningDataModule
-from lightning.pytorch.callbacks import LambdaCallback
+from lightning.pytorch.callbacks import LambdaCallback, LearningRateFinder
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.strategies import SingleDeviceStrategy
+from lightning.pytorch.tuner import Tuner
 
 from litfeed import DataError, InstructionDataModule, Source
 from litfeed.samplers import PackingSampler, RandomSampler
@@ -280,3 +281,20 @@ def test_a_filler_gives_a_router_no_gradient():
 
     for shared in on_ranks(lambda _: gradient(ROWS[:3], devices=2, strategy="ddp")):
         torch.testing.assert_close(2 * shared, gradient(ROWS[:3]))
+
+
+@pytest.mark.parametrize("way", ["datamodule", "dataloaders"])
+def test_finding_a_learning_rate_takes_nothing_from_training(way):
+    def seen(find=None, **flags):
+        module, data, runner = Stranger(), make_data(batch_size=2, val_size=2), trainer(max_epochs=2, **flags)
+        given = {"datamodule": data} if way == "datamodule" else {"train_dataloaders": data.train_dataloader()}
+        runner.callbacks.append(LambdaCallback(on_train_start=lambda *_: module.seen.clear()))
+        if find:
+            assert len(find(runner, module, given).results["loss"]) == 3
+        runner.fit(module, **given)
+        return module.seen
+
+    def tune(runner, module, given):
+        return Tuner(runner).lr_find(module, num_training=3, update_attr=False, **given)
+
+    assert seen() == seen(tune) == seen(callbacks=[LearningRateFinder(num_training_steps=3, update_attr=False)]) != []

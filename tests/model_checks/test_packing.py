@@ -15,7 +15,7 @@ from litfeed.model_checks import ModelGuard
 from litfeed.models import DPO, CausalLM
 from litfeed.samplers import PackingSampler
 from tests.helpers import tiny_model, tiny_tokenizer, trainer
-from tests.model_checks.modules import ROWS, Module, OwnLM, fit, hooks, own_loss, packed, weights
+from tests.model_checks.modules import ROWS, Module, OwnLM, fit, hooks, own_loss, packed, padded, weights, whole_batch
 from tests.ranks import outcomes_on_ranks
 
 LEAK = "packed examples see each other"
@@ -65,6 +65,20 @@ def test_a_model_that_cannot_be_packed_is_refused_in_a_users_module(kind):
 )
 def test_a_call_that_loses_the_boundaries_is_refused(step, cause):
     refused(Module(tiny_model(), step), packed(200, row_length=100), cause)
+
+
+@pytest.mark.parametrize(
+    ("change", "step"),
+    [
+        (lambda batch: {name: batch[name] for name in ("input_ids", "labels")}, whole_batch),
+        (lambda batch: (batch["input_ids"], batch["labels"]), lambda model, pair: model(pair[0], labels=pair[1]).loss),
+    ],
+)
+def test_so_is_one_whose_batch_lost_them_before_the_step(change, step):
+    module = Module(tiny_model(), step)
+    module.on_before_batch_transfer = lambda batch, _: change(batch)
+    refused(module, packed(), LEAK)
+    fit(module, padded())
 
 
 def test_a_leak_shows_in_a_fresh_bfloat16_model():
