@@ -1,6 +1,6 @@
 """The callback that decides which steps to check."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +34,7 @@ class ModelGuard(Callback):
 
     def note_served(self, batch: Any) -> None:
         """Remember a batch as the loader gave it. A user's code may take it apart before the step gets it."""
-        self._served = [dict(each) for each in _token_batches(batch)]
+        self._served: Sequence[Batch] = [dict(each) for each in _token_batches(batch)]
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         self._watch(pl_module, batch, "train")
@@ -72,7 +72,7 @@ class ModelGuard(Callback):
         self._packed_loops: dict[str, _PackedLoop] = {}
         self._language_models: list[LanguageModel] | None = None
         self._is_compiled = False
-        self._served: list[Batch] = []
+        self._served = []
 
     def _watch(self, module: LightningModule, batches: Any, loop: str) -> None:
         self._step.close()  # a module can end a step in a way that calls no hook
