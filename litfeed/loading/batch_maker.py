@@ -47,5 +47,6 @@ class BatchMaker:
         if is_filler:  # with no labels it adds nothing to the loss, and num_items_in_batch keeps the divisor above zero
             columns["labels"] = examples.ids.with_values(np.full(len(examples.ids.values), IGNORE))
         batch = self.collator.collate(examples)
-        batch["num_items_in_batch"] = torch.tensor(request.num_items_in_batch, dtype=torch.float32)
+        # `torch.tensor` would add a sixth to the time of a batch.
+        batch["num_items_in_batch"] = torch.from_numpy(np.array(request.num_items_in_batch, np.float32))
         return batch
