@@ -1,6 +1,5 @@
 """Running a user's model on made-up tokens without leaving a trace, and telling a real difference from rounding."""
 
-import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -9,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+
+from litfeed.random_state import random_state_kept
 
 _DRAWS = 8
 _FEATURES_KEPT = 256
@@ -118,7 +119,7 @@ class Probe:
         with ExitStack() as stack:
             stack.callback(_probing.reset, _probing.set(True))
             stack.enter_context(torch.no_grad())
-            stack.enter_context(_random_state_kept(self.device))
+            stack.enter_context(random_state_kept(self.device))
             modules = list(self.model.modules())
             if any(is_compiled(module) or hasattr(module.forward, "_torchdynamo_orig_callable") for module in modules):
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
@@ -196,17 +197,6 @@ def _matmuls_are_coarse() -> bool:
         return torch.get_float32_matmul_precision() != "highest"
     except RuntimeError:  # it was set for one backend alone
         return True
-
-
-@contextmanager
-def _random_state_kept(device: torch.device) -> Iterator[None]:
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 @contextmanager

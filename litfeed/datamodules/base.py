@@ -41,7 +41,13 @@ from litfeed.samplers import (
 from litfeed.sources import Source, SourceLike, as_sources
 from litfeed.sources.source import check_ignore_columns
 from litfeed.splits import ExampleView, LengthLimit, Mixture, Selection, Split, Splitter, View
-from litfeed.splits.checks import refuse_empty, refuse_large_loss, refuse_misaligned_labels, refuse_unlike_sources
+from litfeed.splits.checks import (
+    refuse_empty,
+    refuse_large_loss,
+    refuse_misaligned_labels,
+    refuse_unlike_ranks,
+    refuse_unlike_sources,
+)
 from litfeed.splits.holdout import Selections, head_of_train, resize_split, rows_to_choose_from, same_rows
 from litfeed.splits.summary import describe_splits
 from litfeed.store import Cache, Store
@@ -502,7 +508,8 @@ class DataModule(HasOptions, PlainHyperparameters):
             if self.trainer is not None:
                 LoaderHooks.of(self.trainer)  # from here on it sees the checkpoint
             if self.sources:
-                self._refuse_unlike_ranks()
+                if self._rank_zero_prepares:
+                    refuse_unlike_ranks(self.split("train"))
                 _log(self.remarks(self.split("train")))
 
     def train_dataloader(self) -> Any:
@@ -566,19 +573,6 @@ class DataModule(HasOptions, PlainHyperparameters):
             self._tokenizer_changed_after_setup = in_passing and bool(self.splits)
             self._forget_cached_properties(keep_engine=False)
             self.engine = engine
-
-    def _refuse_unlike_ranks(self) -> None:
-        """Nodes with caches of their own can hold different examples, and would then deal different batches."""
-        if not (self._rank_zero_prepares and torch.distributed.is_initialized()):
-            return
-        contents: list[Any] = [None] * torch.distributed.get_world_size()
-        own = [(view.store.manifest.content, len(view)) for view in self.split("train").views]
-        torch.distributed.all_gather_object(contents, own)
-        if any(other != own for other in contents):
-            raise DataError(
-                "The ranks have different training examples. Give all nodes the same files and environment and a "
-                "transform that gives the same at each run, and set rebuild=True once; or share one cache_dir."
-            )
 
     def _prepare(self, each: SplitEntry) -> Store:
         rebuild = self.rebuild and each.entry.key not in self._rebuilt_keys

@@ -25,6 +25,7 @@ from litfeed.preparation.reads import Reads, has_changed, variable_hashes
 from litfeed.preparation.stored_rows import pack_row, unpack_row
 from litfeed.preparation.traces import Sample, SampleRow, Trace, reads_of, samples_of, spread
 from litfeed.ragged import Ragged
+from litfeed.random_state import random_state_kept
 from litfeed.sources import Row, Rows
 from litfeed.store import EncodedRows
 from litfeed.store.shard import Shard
@@ -222,14 +223,9 @@ def _file_of(number: int, places: Sequence[tuple[str, int]]) -> str:
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """The generators are put back afterwards, so that a cold and a warm start leave them in the same state."""
-    python_state, numpy_state, torch_state = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    _seed_generators(seed)
-    try:
+    with random_state_kept(torch.device("cpu")):
+        _seed_generators(seed)
         yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
-        torch.set_rng_state(torch_state)
 
 
 def _seed_generators(seed: int) -> None:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from litfeed.errors import DataError
+from litfeed.errors import DataError, check_count
 from litfeed.ragged import Array, Ragged
 from litfeed.samplers.ordering import longest_first
 from litfeed.samplers.steps import BatchSizes, deal_into_steps, shuffle_steps
@@ -166,6 +166,24 @@ class Sampler:
                 "same length, so define count(lengths) to give the most batches that it can make."
             )
         return batches
+
+
+class BudgetSampler(Sampler):
+    """Base class of the samplers that sort by length within a budget. A subclass defines `count` and `batches_within`.
+
+    Args:
+        max_tokens: The token budget of a batch, per device. By default 4,096, or the longest example if that is more.
+        shuffle: Change the batches each epoch, and give the steps in random order.
+        costliest_first: Start each epoch with its costliest step, so that running out of memory happens at once.
+    """
+
+    def __init__(self, max_tokens: int | None = None, *, shuffle: bool = True, costliest_first: bool = False) -> None:
+        super().__init__(shuffle=shuffle, costliest_first=costliest_first)
+        check_count("max_tokens", max_tokens)
+        self.max_tokens = max_tokens
+
+    def batches(self, lengths: Array, rng: np.random.Generator) -> Batches:
+        return self.batches_within(lengths, rng, self.count(lengths))
 
 
 def _split_to_count(batches: Ragged, count: int, rng: np.random.Generator | None) -> Ragged:

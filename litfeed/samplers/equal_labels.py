@@ -6,9 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from litfeed.errors import check_count
 from litfeed.ragged import Array, Ragged, offsets_of
-from litfeed.samplers.base import Sampler, resolve_budget
+from litfeed.samplers.base import BudgetSampler, resolve_budget
 from litfeed.samplers.ordering import longest_first
 
 _JITTER = 0.02
@@ -16,7 +15,7 @@ _SHORT_OF_LABELS = 0.1
 """The share of labels whose batches may hold fewer than the others, or else one odd example would shrink all."""
 
 
-class EqualLabelsSampler(Sampler):
+class EqualLabelsSampler(BudgetSampler):
     """Batches of examples of similar length, within `max_tokens`, that hold about the same number of labels.
 
     Under a budget alone, a batch of long inputs has few labels, and a mean over the batch weighs each of them more.
@@ -28,11 +27,7 @@ class EqualLabelsSampler(Sampler):
         costliest_first: Start each epoch with its costliest step, so that running out of memory happens at once.
     """
 
-    def __init__(self, max_tokens: int | None = None, *, shuffle: bool = True, costliest_first: bool = False) -> None:
-        super().__init__(shuffle=shuffle, costliest_first=costliest_first)
-        check_count("max_tokens", max_tokens)
-        self.max_tokens = max_tokens
-        self._labels: Array | None = None
+    _labels: Array | None = None
 
     def for_examples(self, lengths: Array, labels: Array, members: Array) -> Self:
         sampler = copy.copy(self)
@@ -46,9 +41,6 @@ class EqualLabelsSampler(Sampler):
             return len(exact.cut(quota))
         jittered = self._cutter(longest_first(lengths, np.random.default_rng(0), 1.5 * _JITTER), lengths)
         return max(len(exact.cut(quota)), len(jittered.cut(quota)))
-
-    def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged:
-        return self.batches_within(lengths, rng, self.count(lengths))
 
     def batches_within(self, lengths: Array, rng: np.random.Generator, max_batches: int) -> Ragged:
         if self.shuffle:

@@ -8,7 +8,7 @@ import numpy as np
 
 from litfeed.errors import check_count
 from litfeed.ragged import Array, Ragged, offsets_of
-from litfeed.samplers.base import Sampler, resolve_budget
+from litfeed.samplers.base import BudgetSampler, Sampler, resolve_budget
 from litfeed.samplers.ordering import longest_first, split_into_batches
 from litfeed.samplers.steps import BatchSizes
 
@@ -88,7 +88,7 @@ class RandomSampler(FixedSizeSampler):
         return np.arange(len(sizes.costs)).reshape(world_size, -1).T
 
 
-class EqualCountSampler(Sampler):
+class EqualCountSampler(BudgetSampler):
     """Batches of examples of similar length, each with as many as `max_tokens` holds of the longest example.
 
     A mean over such a batch weighs long and short examples alike. So this is the default, and what `max_tokens` means,
@@ -101,12 +101,7 @@ class EqualCountSampler(Sampler):
     """
 
     equal_counts = True
-
-    def __init__(self, max_tokens: int | None = None, *, shuffle: bool = True, costliest_first: bool = False) -> None:
-        super().__init__(shuffle=shuffle, costliest_first=costliest_first)
-        check_count("max_tokens", max_tokens)
-        self.max_tokens = max_tokens
-        self._longest = 1
+    _longest = 1
 
     def for_examples(self, lengths: Array, labels: Array, members: Array) -> Self:
         sampler = copy.copy(self)
@@ -116,9 +111,6 @@ class EqualCountSampler(Sampler):
     def count(self, lengths: Array) -> int:
         longest = np.array([lengths.max(initial=self._longest)])
         return math.ceil(len(lengths) / (resolve_budget(self.max_tokens, longest) // int(longest[0])))
-
-    def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged:
-        return self.batches_within(lengths, rng, self.count(lengths))
 
     def batches_within(self, lengths: Array, rng: np.random.Generator, max_batches: int) -> Ragged:
         count = max(min(max_batches, len(lengths)), self.count(lengths))

@@ -5,9 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from litfeed.errors import check_count
 from litfeed.ragged import Array, Ragged, offsets_of
-from litfeed.samplers.base import Sampler, resolve_budget
+from litfeed.samplers.base import BudgetSampler, resolve_budget
 from litfeed.samplers.ordering import longest_first
 
 _JITTER = 0.02
@@ -20,7 +19,7 @@ _LONG_SHARE = 0.1
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-class TokenBudgetSampler(Sampler):
+class TokenBudgetSampler(BudgetSampler):
     """Batches of examples of similar length, in which rows times the longest row is at most `max_tokens`.
 
     This is the default, and what `max_tokens` means, for language models.
@@ -35,18 +34,16 @@ class TokenBudgetSampler(Sampler):
     """
 
     _shares_steps = False
-    _jitter = _JITTER
 
-    def __init__(self, max_tokens: int | None = None, *, shuffle: bool = True, costliest_first: bool = False) -> None:
-        super().__init__(shuffle=shuffle, costliest_first=costliest_first)
-        check_count("max_tokens", max_tokens)
-        self.max_tokens = max_tokens
+    @property
+    def _jitter(self) -> float:
+        return _JITTER_ON_RANKS if self._shares_steps else _JITTER
 
     def for_ranks(self, world_size: int) -> Self:
         if world_size == 1:
             return self
         sampler = copy.copy(self)
-        sampler._shares_steps, sampler._jitter = True, _JITTER_ON_RANKS
+        sampler._shares_steps = True
         return sampler
 
     def count(self, lengths: Array) -> int:
@@ -58,9 +55,6 @@ class TokenBudgetSampler(Sampler):
             return exact_count
         jittered = descending[longest_first(descending, np.random.default_rng(0), 1.25 * self._jitter)]
         return max(exact_count, len(_batch_offsets(jittered, budget, self._unfilled(descending, budget))) - 1)
-
-    def batches(self, lengths: Array, rng: np.random.Generator) -> Ragged:
-        return self.batches_within(lengths, rng, self.count(lengths))
 
     def batches_within(self, lengths: Array, rng: np.random.Generator, max_batches: int) -> Ragged:
         budget = resolve_budget(self.max_tokens, lengths)

@@ -4,21 +4,17 @@ import io
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-import datasets
 import fsspec
 import huggingface_hub as hub
 
-from litfeed.sources.arrow import class_names, row_restorer
 from litfeed.sources.download import Download, Version
 from litfeed.sources.errors import reading_errors
 from litfeed.sources.hub_file import HubServer
-from litfeed.sources.inline import place_rows
+from litfeed.sources.iterable import stream_chunks, stream_rows
 from litfeed.sources.local_copy import CopyStream, LocalCopy
 from litfeed.sources.part import Part, ReadOptions, Rows
 from litfeed.sources.retry import download_with_retries, with_retries
-from litfeed.sources.rows import group_into_chunks
 
-_FIRST_CHUNK_ROWS = 16
 _HUB = "hf://datasets/"
 _CHECKED_HUB = "litfeedhub://datasets/"
 
@@ -74,18 +70,10 @@ class HubStream(Part):
             for urls in (builder.config.data_files or {}).values():
                 urls[:] = [url.replace(_HUB, _CHECKED_HUB) for url in urls]
             dataset = builder.as_streaming_dataset(self.split)
-            names = class_names(dataset.features.arrow_schema) if dataset.features else {}
-            # The first chunks are small, so that a slow stream is not read far past a small limit.
-            for rows in group_into_chunks(self.name, place_rows(_rows(dataset)), "row", _FIRST_CHUNK_ROWS):
-                rows.class_names = names
-                yield rows
-
-
-def _rows(dataset: datasets.IterableDataset) -> Iterator[Any]:
-    if not dataset.features:
-        return iter(dataset)
-    rows = map(row_restorer(dataset.features.arrow_schema), dataset.decode(False))
-    return map(_with_file_contents, rows) if _holds_files(dataset.features) else rows
+            values = stream_rows(dataset)
+            if dataset.features and _holds_files(dataset.features):
+                values = map(_with_file_contents, values)
+            yield from stream_chunks(self.name, dataset, values)
 
 
 def _holds_files(feature: Any) -> bool:

@@ -17,14 +17,14 @@ from datasets.utils._dill import Pickler
 from litfeed.digests import digest, file_digests, stamp
 from litfeed.errors import DataError
 from litfeed.fingerprint import is_users_module
-from litfeed.sources.arrow import ArrowRows, class_names, cut_batches, row_restorer, rows_per_batch
+from litfeed.sources.arrow import ArrowRows, cut_batches, rows_per_batch
 from litfeed.sources.errors import reading_errors
-from litfeed.sources.inline import InlineRows, hash_rows, place_rows
+from litfeed.sources.inline import InlineRows, hash_rows
+from litfeed.sources.iterable import stream_chunks, stream_rows
 from litfeed.sources.live import LivePart
 from litfeed.sources.memo import ask_or_recall
 from litfeed.sources.part import Part, ReadOptions, Rows
-from litfeed.sources.remote import remote_parts
-from litfeed.sources.rows import group_into_chunks
+from litfeed.sources.remote import RemoteDataset
 
 _HEAD_ROWS = 16
 _GENERATOR_MODULE = "datasets.packaged_modules.generator.generator"
@@ -65,34 +65,23 @@ class DatasetPart(Part):
 class StreamPart(LivePart):
     """A `datasets.IterableDataset`, which is opened only when it is read."""
 
-    def __init__(
-        self,
-        name: str,
-        digest: str,
-        open: Callable[[], datasets.IterableDataset],
-        *,
-        endless: bool,
-        is_live: bool = False,
-    ) -> None:
+    endless = True
+    size = None
+
+    def __init__(self, name: str, digest: str, open: Callable[[], datasets.IterableDataset], *, is_live: bool) -> None:
         self.name = name
         self.digest = digest
         self.open = open
-        self.endless = endless
         self.is_live = is_live
-        self.size = None
 
     def values(self) -> Iterable[Any]:
-        return _stream_rows(self.open())
+        return stream_rows(self.open())
 
     def chunks(self, options: ReadOptions) -> Iterator[Rows]:
         with reading_errors(self.name):
             dataset = self.open()
-            names = class_names(dataset.features.arrow_schema) if dataset.features else {}
-            values = self.recorded(_stream_rows(dataset)) if self.is_live else _stream_rows(dataset)
-            # The first chunks are small, so that a slow stream is not read far past a small limit.
-            for rows in group_into_chunks(self.name, place_rows(values), "row", first_chunk_rows=_HEAD_ROWS):
-                rows.class_names = names
-                yield rows
+            values = stream_rows(dataset)
+            yield from stream_chunks(self.name, dataset, self.recorded(values) if self.is_live else values)
 
 
 class _StablePickler(Pickler):
@@ -136,7 +125,7 @@ def _stream_part(name: str, dataset: datasets.IterableDataset, memo: Path, refre
     key = digest(pickled)
 
     def hash_first_rows(_recorded: Any) -> str:
-        return hash_rows(islice(_stream_rows(dataset.with_format()), _HEAD_ROWS))[0]
+        return hash_rows(islice(stream_rows(dataset.with_format()), _HEAD_ROWS))[0]
 
     contents = file_digests(files, memo / f"files-{key}.json")
     head = ask_or_recall(name, memo / f"stream-{key}.json", hash_first_rows, refresh=refresh)
@@ -146,19 +135,15 @@ def _stream_part(name: str, dataset: datasets.IterableDataset, memo: Path, refre
     versions = [_remote_digests(url, memo, refresh) for url in urls if not url.startswith("hf://")]
     # Files on a server are known by their versions, and are not downloaded for a check.
     is_live = is_generator or None in versions or (pickler.has_users_code and not urls)
-    return StreamPart(name, digest(key, contents, versions, head), dataset.with_format, endless=True, is_live=is_live)
+    return StreamPart(name, digest(key, contents, versions, head), dataset.with_format, is_live=is_live)
 
 
 def _remote_digests(url: str, memo: Path, refresh: bool) -> list[str] | None:
     """Return None if only `datasets` can reach the file, as with credentials that were given to it."""
     try:
-        splits = remote_parts(url, None, "text", None, memo, refresh=refresh)
+        splits = RemoteDataset(
+            url, data_files=None, format="text", encoding=None, rows_needed=None, memo=memo, downloaded=set()
+        ).parts(refresh=refresh)
     except (DataError, OSError, ValueError):
         return None
     return [part.digest for parts in splits.values() for part in parts]
-
-
-def _stream_rows(dataset: datasets.IterableDataset) -> Iterator[Any]:
-    if not dataset.features:
-        return iter(dataset)
-    return map(row_restorer(dataset.features.arrow_schema), dataset.decode(False))

@@ -19,22 +19,6 @@ from litfeed.sources.urls import check_url, is_web, redact_url, url_under, witho
 from litfeed.sources.web import WebServer
 
 
-def remote_parts(
-    url: str,
-    data_files: DataFiles | None,
-    format: str | None,
-    encoding: str | None,
-    memo: Path,
-    *,
-    refresh: bool,
-    rows_needed: int | None = None,
-    downloaded: set[str] | None = None,
-) -> dict[str, list[Part]]:
-    """Return the files of each split under a URL. `RemoteDataset` describes the arguments."""
-    downloaded = set() if downloaded is None else downloaded
-    return RemoteDataset(url, data_files, format, encoding, rows_needed, memo, downloaded).parts(refresh=refresh)
-
-
 class RemoteDataset:
     """The files under a URL.
 

@@ -189,18 +189,11 @@ class Source:
             return hub.parts(self.format, self.encoding, memo, refresh=refresh, stream=reads_only_some_rows)
         self._refuse_options("a Hub dataset", "name", "revision")
         if is_url(location):
-            from litfeed.sources.remote import remote_parts
+            from litfeed.sources.remote import RemoteDataset
 
-            return remote_parts(
-                location,
-                self.data_files,
-                self.format,
-                self.encoding,
-                memo,
-                refresh=refresh,
-                rows_needed=rows_needed(self.split, self.limit),
-                downloaded=self._downloaded,
-            )
+            head = rows_needed(self.split, self.limit)
+            remote = RemoteDataset(location, self.data_files, self.format, self.encoding, head, memo, self._downloaded)
+            return remote.parts(refresh=refresh)
         if "://" in location or is_web(location.replace(":/", "://", 1)):  # `pathlib` merges the two slashes
             raise DataError("A source's path looks like a URL but is not one. Give the URL alone, as a string.")
         if location:

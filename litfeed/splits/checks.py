@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+import torch
 
 from litfeed.errors import DataError
 from litfeed.kinds import VariableArray
@@ -62,6 +63,20 @@ def refuse_misaligned_labels(split: Split) -> None:
                 f'{view.store.place(view.store.rows[at])}: the example has {labels[at]} "labels" and {tokens[at]} '
                 '"input_ids". A causal LM takes a label a token, unshifted, and -100 where a token is not trained.'
             )
+
+
+def refuse_unlike_ranks(train: Split) -> None:
+    """Nodes with caches of their own can hold different examples, and would then deal different batches."""
+    if not torch.distributed.is_initialized():
+        return
+    contents: list[object] = [None] * torch.distributed.get_world_size()
+    own = [(view.store.manifest.content, len(view)) for view in train.views]
+    torch.distributed.all_gather_object(contents, own)
+    if any(other != own for other in contents):
+        raise DataError(
+            "The ranks have different training examples. Give all nodes the same files and environment and a "
+            "transform that gives the same at each run, and set rebuild=True once; or share one cache_dir."
+        )
 
 
 def refuse_unlike_sources(split: Split) -> None:

@@ -16,6 +16,7 @@ from litfeed.ragged import Ragged
 from litfeed.seams import cut_at_seams, last_words
 from litfeed.tokenization import fast_backends
 from litfeed.tokenization.boundary import encode_pairs
+from litfeed.tokenization.state import processor_state, tokenizer_state, without_call_state
 
 # Below this many characters the tokenizer itself is done before a faster library has loaded.
 _MIN_CHARACTERS_TO_LOAD = 200_000
@@ -27,18 +28,6 @@ _NO_LIMIT = 10**9
 _PROBES = ["Hello, wörld! It's 12345.\n\n  x\t", " 你好 🙂 e\u0301\r\n", ""]
 # A private-use character: no vocabulary merges it with what follows.
 _ANCHOR = "\uf8f0"
-_SETTINGS = (
-    "chat_template",
-    "model_input_names",
-    "model_max_length",
-    "padding_side",
-    "special_tokens_map",
-    "split_special_tokens",
-    "src_lang",
-    "tgt_lang",
-    "truncation_side",
-    "vocab_size",
-)
 
 TokenizerLike: TypeAlias = str | os.PathLike[str] | transformers.PreTrainedTokenizerBase | transformers.ProcessorMixin
 """A tokenizer or processor, its name on the Hub, or the folder that it was saved in."""
@@ -84,8 +73,8 @@ class Engine:
                 "tokenizer is a MistralCommonBackend, which has no chat template and takes no added tokens. "
                 "Give the model's name, or load the tokenizer with mistral_format=False."
             )
-        given, self.tokenizer = self.tokenizer, _without_call_state(self.tokenizer)
-        self._state = _state_of(self.tokenizer), _processor_state(self.processor)
+        given, self.tokenizer = self.tokenizer, without_call_state(self.tokenizer)
+        self._state = tokenizer_state(self.tokenizer), processor_state(self.processor)
         self._original, self._original_state = None if given is self.tokenizer else given, self._state[0]
         """The user's object, if `tokenizer` had to be a copy of it."""
         self.use_fast_backend = hasattr(self.tokenizer, "backend_tokenizer") and _has_no_python_steps(self.tokenizer)
@@ -99,14 +88,14 @@ class Engine:
     def current(self) -> "Engine":
         """Return this engine, or a new one if the tokenizer or the processor has been changed since it was made."""
         tokenizer = self.tokenizer
-        if self._original is not None and _state_of(self._original) != self._original_state:
-            if _state_of(tokenizer) != self._original_state:
+        if self._original is not None and tokenizer_state(self._original) != self._original_state:
+            if tokenizer_state(tokenizer) != self._original_state:
                 raise DataError(
                     "Both the tokenizer that was given and its copy, `engine.tokenizer`, have been changed. "
                     "Make all the changes to one of them."
                 )
             tokenizer = self._original
-        elif self._state == (_state_of(tokenizer), _processor_state(self.processor)):
+        elif self._state == (tokenizer_state(tokenizer), processor_state(self.processor)):
             return self
         processor = self.processor
         if processor is not None and processor.tokenizer is not tokenizer:
@@ -120,7 +109,7 @@ class Engine:
     @cached_property
     def definition(self) -> str | None:
         """The tokenizer as `tokenizer.json` text, or None if it encodes in Python."""
-        backend = getattr(_without_call_state(self.tokenizer), "backend_tokenizer", None)
+        backend = getattr(without_call_state(self.tokenizer), "backend_tokenizer", None)
         return None if backend is None else backend.to_str()
 
     @cached_property
@@ -276,32 +265,6 @@ def _load(name: str) -> Any:
             f'The tokenizer "{name}" did not load: {str(error).strip().splitlines()[0]}\n'
             "Give a model name on the Hub, or a folder that `save_pretrained` wrote."
         ) from error
-
-
-def _without_call_state(tokenizer: Any) -> Any:
-    """A call leaves its truncation and padding in the backend. Ours would clear them, so they go to a copy."""
-    backend = getattr(tokenizer, "backend_tokenizer", None)
-    if backend is None or not (backend.truncation or backend.padding):
-        return tokenizer
-    tokenizer = copy.deepcopy(tokenizer)
-    tokenizer.backend_tokenizer.no_truncation()
-    tokenizer.backend_tokenizer.no_padding()
-    return tokenizer
-
-
-def _state_of(tokenizer: Any) -> str:
-    """Return a hash of what can be changed about a tokenizer. The vocabulary is left out, as it is slow to read."""
-    state = [repr(getattr(tokenizer, name, None)) for name in _SETTINGS]
-    state += [repr(tokenizer.added_tokens_decoder), repr(tokenizer.all_special_tokens)]
-    if (backend := getattr(tokenizer, "backend_tokenizer", None)) is not None:
-        steps = backend.normalizer, backend.pre_tokenizer, backend.post_processor
-        state += [step.__getstate__() for step in steps if step is not None]
-        state.append(repr(getattr(backend.model, "dropout", None)))
-    return digest(state)
-
-
-def _processor_state(processor: Any) -> str | None:
-    return None if processor is None else digest(processor.chat_template, processor.to_json_string())
 
 
 def _has_no_python_steps(tokenizer: Any) -> bool:
